@@ -30,7 +30,7 @@ mod verbs;
 use core::fmt;
 use kernel::{debugfs::Dir, prelude::*};
 use sys::module::{Loaded, Loading, Program};
-use sys::{compat, log, registry};
+use sys::{log, registry};
 use verbs::{Device, Devices};
 
 module! {
@@ -67,8 +67,7 @@ impl Program for Transport {
         loading.keep(KBox::pin_init(files.3, GFP_KERNEL)?)?;
 
         // The client comes first: its class is the one whose name can be taken.
-        let all_physical = compat::is_set(module_parameters::allow_all_physical.value());
-        let client = client::start(loading, all_physical);
+        let client = client::start(loading);
         if client == Err(EEXIST) {
             let clash = "the C module (rpcrdma) already provides the RDMA transport";
             log::always(format_args!("cannot load: {clash}; unload it first"));

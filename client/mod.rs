@@ -25,8 +25,7 @@ use kernel::prelude::*;
 pub(crate) use paths::show as show_paths;
 
 /// EEXIST means that another module has the transport.
-pub(crate) fn start(loading: &mut Loading, allow_all_physical: bool) -> Result {
-    sysctls::allow_all_physical(allow_all_physical);
+pub(crate) fn start(loading: &mut Loading) -> Result {
     paths::register(loading)?;
     // Before the sysctls, which would clash with the C module's less quietly.
     ClientClass::register::<transport::Client>(loading)?;

@@ -13,9 +13,6 @@ use crate::verbs::{Endpoint, Message};
 use core::fmt::Display;
 use kernel::prelude::*;
 
-/// The most messages in one run of the completion job, so that a flood cannot keep a CPU.
-const BUDGET: usize = 64;
-
 impl Session {
     /// Handles the messages and the invalidations that have completed.
     pub(super) fn receive(&mut self, endpoint: &mut Endpoint) {
@@ -28,10 +25,7 @@ impl Session {
                 }
             }
         }
-        for _ in 0..BUDGET {
-            let Some(message) = endpoint.receive() else {
-                break;
-            };
+        while let Some(message) = endpoint.receive() {
             self.dispatch(endpoint, message);
         }
         self.post_receives(endpoint, 0, Effort::Try);

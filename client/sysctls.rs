@@ -4,12 +4,8 @@
 
 use crate::marshal::limits::{ClientSettings, Strategy};
 use crate::sys::sysctl::{Knob, Table};
-use crate::sys::{module::Loading, to_u32};
-use kernel::{
-    page::PAGE_SHIFT,
-    prelude::*,
-    sync::atomic::{Atomic, Relaxed},
-};
+use crate::sys::{module::allows_all_physical, module::Loading, to_u32};
+use kernel::{page::PAGE_SHIFT, prelude::*};
 
 static SLOTS: Knob = Knob::new(c"rdma_slot_table_entries", 128, 4, 16384);
 static INLINE_READ: Knob = Knob::new(c"rdma_max_inline_read", 8192, 1024, 65536);
@@ -23,12 +19,6 @@ static INERT: [Knob; 2] = [
     Knob::new(c"rdma_inline_write_padding", 0, 0, 1 << PAGE_SHIFT),
     Knob::new(c"rdma_pad_optimize", 0, i32::MIN, i32::MAX),
 ];
-
-static ALL_PHYSICAL: Atomic<bool> = Atomic::new(false);
-
-pub(super) fn allow_all_physical(allowed: bool) {
-    ALL_PHYSICAL.store(allowed, Relaxed);
-}
 
 pub(super) fn register(loading: &mut Loading) -> Result {
     let knobs = [
@@ -63,7 +53,7 @@ pub(super) fn strategy() -> (Strategy, Option<(usize, &'static str)>) {
         1 => (Strategy::Register, None),
         2 | 3 => instead("needs memory windows, which the kernel no longer has"),
         4 => instead("needs FMR, which the kernel no longer has"),
-        6 if ALL_PHYSICAL.load(Relaxed) => (Strategy::AllPhysical, None),
+        6 if allows_all_physical() => (Strategy::AllPhysical, None),
         6 => instead("needs the module parameter allow_all_physical"),
         _ => (Strategy::Frwr, None),
     }

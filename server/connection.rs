@@ -2,11 +2,11 @@
 
 //! An accepted connection, as nfsd's threads see it.
 
-use super::request::Request;
+use super::request::{Notes, Request};
 use super::responder::{Peer, Responder};
 use super::sysctls;
 use crate::marshal::private_data::Terms;
-use crate::sunrpc::{Connection, Incoming, Service};
+use crate::sunrpc::{Connection, Held, Incoming, Service};
 use crate::sys::registry::{self, Report};
 use crate::sys::{memory::Effort, net::Net, span::Span, time, trace};
 use crate::verbs::{Config, Endpoint, Id, Link, Reason, Side};
@@ -48,9 +48,13 @@ impl Client {
             transfer_mrs: plan.transfer_mrs,
             global_key: false,
         };
+        let no_memory = Reason::at("setting up the connection");
+        let for_doorbell = service.clone();
+        (id.signals()
+            .set_doorbell(move || for_doorbell.set_readable(true)))
+        .map_err(&no_memory)?;
         let mut endpoint = Endpoint::new(id, &config)?;
 
-        let no_memory = Reason::at("setting up the connection");
         let peer = Peer {
             id: config.conn,
             net: net.inode(),
@@ -94,25 +98,22 @@ impl Connection for Client {
     }
 
     fn receive(&self, thread: &mut Incoming<'_, Request>) {
-        match self
-            .link
-            .with(|responder, endpoint| responder.hand_over(endpoint))
-        {
+        match self.link.serve(Responder::runs_dry, Responder::hand_over) {
             Some(Some(request)) => thread.deliver(request),
             Some(None) => {}
             None => self.peer.service.set_readable(false),
         }
     }
 
-    fn mark_item(request: &Request, offset: u32, len: u32) {
-        request.mark_item(offset, len);
+    fn mark_item(notes: &mut Notes, offset: u32, len: u32) {
+        notes.items.push(offset, len);
     }
 
-    fn reply(&self, request: &Request, reply: Span<'_>) {
+    fn reply(&self, header: &[u8], notes: &mut Notes, reply: Span<'_>) {
         for _ in 0..SHORTAGE_TRIES {
             match self
                 .link
-                .with(|responder, endpoint| responder.reply(endpoint, request, reply))
+                .with(|responder, endpoint| responder.reply(endpoint, header, notes, reply))
             {
                 Some(Err(ENOMEM)) => time::sleep(SHORTAGE_MS),
                 Some(Err(error)) => {
@@ -124,7 +125,7 @@ impl Connection for Client {
         self.link.fail(Reason::Failed("sending a reply", ENOMEM));
     }
 
-    fn release(&self, request: KBox<Request>) {
+    fn release(&self, request: KBox<Held<Request>>) {
         self.link
             .with(|responder, endpoint| responder.release(endpoint, request));
     }

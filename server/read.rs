@@ -45,7 +45,7 @@ impl Responder {
 
     /// The oldest call that was being fetched is complete.
     pub(super) fn fetched(&mut self, endpoint: &mut Endpoint) {
-        let Some(request) = self.fetching.pop() else {
+        let Some(mut request) = self.fetching.pop() else {
             return;
         };
         let (xid, size) = (request.xid(), request.shape.sink_size);
@@ -57,7 +57,7 @@ impl Responder {
             if direction(&start, xid) != Some(Direction::Call) {
                 trace::svcrdma_decode_parse_err(self.peer.id, xid, size);
                 self.read_pages = self.read_pages.saturating_sub(request.pages.len());
-                self.settle(&request);
+                self.settle(&mut request.notes);
                 self.release(endpoint, request);
                 if let Err(error) = self.refuse(endpoint, xid, VERSION) {
                     endpoint.fail(Reason::Failed("refusing a call", error));

@@ -10,9 +10,6 @@ use crate::sys::{memory::Effort, trace};
 use crate::verbs::{Endpoint, Message, Reason};
 use kernel::prelude::*;
 
-/// The most messages in one run of the completion job, so that a flood cannot keep a CPU.
-const BUDGET: usize = 64;
-
 fn trace_defect(conn: u32, message: &[u8], defect: Defect) {
     let event = match defect {
         Defect::Short => trace::svcrdma_decode_short_err,
@@ -28,7 +25,7 @@ impl Responder {
     /// Handles the messages that have come, and says whether there is room for the work of more.
     pub(super) fn receive(&mut self, endpoint: &mut Endpoint) -> bool {
         let mut received = 0usize;
-        while let Some(message) = (received < BUDGET).then(|| endpoint.receive()).flatten() {
+        while let Some(message) = endpoint.receive() {
             received = received.saturating_add(1);
             if let Err(reason) = self.dispatch(endpoint, message) {
                 endpoint.fail(reason);
@@ -49,7 +46,7 @@ impl Responder {
         match judge(bytes, self.peer.service.max_message) {
             Verdict::Call(call) => {
                 trace::svcrdma_decode_rqst(conn, xid_of(bytes), bytes.len());
-                let shape = Shape::of(&call);
+                let shape = Shape::of(&call, self.terms.send);
                 return self.admit(message, shape);
             }
             Verdict::ReverseReply { credits, rpc } => {

@@ -6,10 +6,9 @@ use crate::buffer::Pages;
 use crate::marshal::header::xid_of;
 use crate::marshal::layout::{Arrangement, Call};
 use crate::marshal::respond::Items;
-use crate::sunrpc::Context;
+use crate::sunrpc::{Context, Parts};
 use crate::sys::span::Span;
 use crate::verbs::Message;
-use core::cell::{Cell, RefCell};
 
 #[derive(Default)]
 pub(super) struct Request {
@@ -18,9 +17,15 @@ pub(super) struct Request {
     /// The sink of the Read chunks.
     pub(super) pages: Pages,
     pub(super) shape: Shape,
-    pub(super) items: RefCell<Items>,
+    pub(super) notes: Notes,
+}
+
+/// What changes while nfsd has the call.
+#[derive(Default)]
+pub(super) struct Notes {
+    pub(super) items: Items,
     /// Its credit has been given back.
-    pub(super) settled: Cell<bool>,
+    pub(super) settled: bool,
 }
 
 /// Where the RPC call is.
@@ -30,17 +35,19 @@ pub(super) struct Shape {
     inline: usize,
     pub(super) arrangement: Arrangement,
     pub(super) sink_size: usize,
-    /// It has no chunks.
-    pub(super) plain: bool,
+    /// The most data that its reply is likely to have.
+    result_size: usize,
 }
 
 impl Shape {
-    pub(super) fn of(call: &Call<'_>) -> Self {
+    /// The shape of `call`, on a connection whose replies have `threshold` bytes inline.
+    pub(super) fn of(call: &Call<'_>, threshold: usize) -> Self {
+        let chunk = call.lists.writes.chunks().next().or(call.lists.reply);
         Self {
             inline: call.inline.len(),
             arrangement: call.arrangement,
             sink_size: call.sink_size,
-            plain: call.lists.is_empty(),
+            result_size: chunk.map_or(threshold, |chunk| chunk.size()),
         }
     }
 }
@@ -48,8 +55,8 @@ impl Shape {
 impl Request {
     pub(super) fn begin(&mut self, message: Message, shape: Shape) {
         (self.message, self.shape) = (Some(message), shape);
-        self.items.get_mut().clear();
-        self.settled.set(false);
+        self.notes.items.clear();
+        self.notes.settled = false;
     }
 
     pub(super) fn bytes(&self) -> &[u8] {
@@ -59,30 +66,32 @@ impl Request {
     pub(super) fn xid(&self) -> u32 {
         xid_of(self.bytes())
     }
-
-    pub(super) fn mark_item(&self, offset: u32, len: u32) {
-        if let Ok(mut items) = self.items.try_borrow_mut() {
-            items.push(offset, len);
-        }
-    }
 }
 
 impl Context for Request {
-    fn arguments(&mut self) -> Span<'_> {
+    type Notes = Notes;
+
+    fn parts(&mut self) -> Parts<'_, Notes> {
         let message = self
             .message
             .as_mut()
             .map(Message::bytes_mut)
             .unwrap_or_default();
-        let header = message.len().saturating_sub(self.shape.inline);
-        let inline = message.get_mut(header..).unwrap_or_default();
-        match self.shape.arrangement {
+        let start = message.len().saturating_sub(self.shape.inline);
+        let (header, inline) = message.split_at_mut_checked(start).unwrap_or_default();
+        let arguments = match self.shape.arrangement {
             Arrangement::Inline => Span::of_bytes(inline),
             Arrangement::Item(position) => {
                 let (head, tail) = inline.split_at_mut_checked(position).unwrap_or_default();
                 Span::new(head, &self.pages, self.shape.sink_size, tail)
             }
             Arrangement::Whole => Span::of_pages(&self.pages, self.shape.sink_size),
+        };
+        Parts {
+            arguments,
+            header,
+            notes: &mut self.notes,
+            result_size: self.shape.result_size,
         }
     }
 }

@@ -3,7 +3,8 @@
 //! The state of an accepted connection, and its life.
 //!
 //! A call goes through up to three queues: it waits for pages, its Read chunks are fetched, and it
-//! waits for a thread. The completion job does all that, so no thread ever waits for the client.
+//! waits for a thread. A message wakes a thread, which polls for it; the completion job takes
+//! over when Reads complete. So no thread ever waits for the client.
 
 use super::backchannel::Callbacks;
 use super::request::Request;
@@ -11,7 +12,7 @@ use super::sysctls::{Counters, COUNTERS};
 use crate::buffer::{PagePool, Spares};
 use crate::marshal::credits::{Grant, SERVER_REVERSE};
 use crate::marshal::{limits::MAX_PAYLOAD, private_data::Terms};
-use crate::sunrpc::Service;
+use crate::sunrpc::{Held, Service};
 use crate::sys::{fifo::Fifo, log, registry, time::Moment, to_usize, trace};
 use crate::verbs::{Endpoint, Reason, Role};
 use core::{fmt, net::SocketAddr};
@@ -51,10 +52,10 @@ pub(super) struct Responder {
     pub(super) grant: Grant,
     /// The most unanswered calls that are tolerated.
     pub(super) max_calls: usize,
-    pub(super) waiting: Fifo<KBox<Request>>,
-    pub(super) fetching: Fifo<KBox<Request>>,
-    pub(super) ready: Fifo<KBox<Request>>,
-    pub(super) spares: Spares<Request>,
+    pub(super) waiting: Fifo<KBox<Held<Request>>>,
+    pub(super) fetching: Fifo<KBox<Held<Request>>>,
+    pub(super) ready: Fifo<KBox<Held<Request>>>,
+    pub(super) spares: Spares<Held<Request>>,
     pub(super) pool: PagePool,
     /// The pages of the calls in `fetching` and `ready`.
     pub(super) read_pages: usize,
@@ -69,6 +70,8 @@ pub(super) struct Responder {
     /// When the connection fell idle, unless it has been trimmed since.
     idle_since: Option<Moment>,
     second: Moment,
+    /// A thread is polling, and will take the first call.
+    polling: bool,
     /// nfsd has dropped a call.
     dropped: bool,
 }
@@ -94,24 +97,35 @@ impl Responder {
             reading: false,
             idle_since: None,
             second: Moment::now(),
+            polling: false,
             dropped: false,
         })
     }
 
     /// Queues a complete call for a thread.
-    pub(super) fn make_ready(&mut self, request: KBox<Request>) {
+    pub(super) fn make_ready(&mut self, request: KBox<Held<Request>>) {
         // Each queue has room for all the calls that are tolerated.
         let _ = self.ready.push(request);
-        if self.ready.len() == 1 {
+        if self.ready.len() == 1 && !self.polling {
             self.peer.service.set_readable(true);
         }
     }
 
-    /// The next call for a thread.
-    pub(super) fn hand_over(&mut self, endpoint: &mut Endpoint) -> Option<KBox<Request>> {
-        let request = self.ready.pop();
-        if self.ready.is_empty() {
+    /// Whether a thread that comes for a call must poll, because it would leave none. The flag is
+    /// cleared first: the doorbell sets it without the lock.
+    pub(super) fn runs_dry(&mut self) -> bool {
+        self.polling = self.ready.len() <= 1;
+        if self.polling {
             self.peer.service.set_readable(false);
+        }
+        self.polling
+    }
+
+    /// The next call for a thread.
+    pub(super) fn hand_over(&mut self, endpoint: &mut Endpoint) -> Option<KBox<Held<Request>>> {
+        let request = self.ready.pop();
+        if core::mem::take(&mut self.polling) && !self.ready.is_empty() {
+            self.peer.service.set_readable(true);
         }
         let request = request?;
         self.read_pages = self.read_pages.saturating_sub(request.pages.len());
@@ -120,8 +134,8 @@ impl Responder {
     }
 
     /// Takes back a call that has been answered, or never will be.
-    pub(super) fn release(&mut self, endpoint: &mut Endpoint, mut request: KBox<Request>) {
-        if !request.settled.get() {
+    pub(super) fn release(&mut self, endpoint: &mut Endpoint, mut request: KBox<Held<Request>>) {
+        if !request.notes.settled {
             self.grant.settled();
             (self.dropped, self.active) = (true, true);
         }

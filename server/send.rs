@@ -2,19 +2,19 @@
 
 //! Sending replies: the RDMA Writes and the Send of one reply go in one post.
 
-use super::request::Request;
+use super::request::Notes;
 use super::responder::Responder;
-use crate::marshal::header::{Body, Header, Prefix, MIN_SIZE, VERSION};
-use crate::marshal::respond::{NoRoom, Response};
+use crate::marshal::header::{xid_of, Body, Header, Prefix, MIN_SIZE, VERSION};
+use crate::marshal::respond::{Items, NoRoom, Response};
 use crate::marshal::xdr::word;
 use crate::sys::{memory::Effort, span::Span, trace};
 use crate::verbs::Endpoint;
 use kernel::prelude::*;
 
 impl Responder {
-    /// Gives back the credit of `request`, once.
-    pub(super) fn settle(&mut self, request: &Request) {
-        if !request.settled.replace(true) {
+    /// Gives back the credit of a call, once.
+    pub(super) fn settle(&mut self, notes: &mut Notes) {
+        if !core::mem::replace(&mut notes.settled, true) {
             self.grant.settled();
         }
     }
@@ -40,24 +40,26 @@ impl Responder {
         Ok(())
     }
 
-    /// Queues `reply`. After ENOMEM nothing has been queued, and it may be tried again.
+    /// Queues the `reply` to the call that came with `header`. After ENOMEM nothing has been queued, and it may be tried again.
     pub(super) fn reply(
         &mut self,
         endpoint: &mut Endpoint,
-        request: &Request,
+        header: &[u8],
+        notes: &mut Notes,
         reply: Span<'_>,
     ) -> Result {
         if endpoint.has_failed() {
             return Ok(());
         }
-        self.settle(request);
-        let result =
-            match request.shape.plain && reply.len().saturating_add(MIN_SIZE) <= self.terms.send {
-                true => self.queue_plain(endpoint, request.xid(), reply),
-                false => self.queue_reply(endpoint, request, reply),
-            };
+        self.settle(notes);
+        let result = match header.len() == MIN_SIZE
+            && reply.len().saturating_add(MIN_SIZE) <= self.terms.send
+        {
+            true => self.queue_plain(endpoint, xid_of(header), reply),
+            false => self.queue_reply(endpoint, header, &notes.items, reply),
+        };
         if result.is_err() {
-            trace::svcrdma_send_err(self.peer.id, request.xid(), reply.len());
+            trace::svcrdma_send_err(self.peer.id, xid_of(header), reply.len());
         }
         self.flush(endpoint);
         result
@@ -78,18 +80,16 @@ impl Responder {
     fn queue_reply(
         &mut self,
         endpoint: &mut Endpoint,
-        request: &Request,
+        header: &[u8],
+        items: &Items,
         reply: Span<'_>,
     ) -> Result {
-        let Header { xid, body, .. } = Header::decode(request.bytes()).map_err(|_| EINVAL)?;
+        let Header { xid, body, .. } = Header::decode(header).map_err(|_| EINVAL)?;
         let (Body::Inline(lists, _) | Body::Chunked(lists)) = body else {
             return Err(EINVAL);
         };
-        let (conn, items) = (
-            self.peer.id,
-            request.items.try_borrow().map_err(|_| EINVAL)?,
-        );
-        let response = match Response::plan(lists, &items, reply.len(), self.terms.send) {
+        let conn = self.peer.id;
+        let response = match Response::plan(lists, items, reply.len(), self.terms.send) {
             Ok(response) => response,
             Err(NoRoom) => {
                 trace::svcrdma_small_wrch_err(conn, xid, reply.len());

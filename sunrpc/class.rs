@@ -146,7 +146,7 @@ unsafe impl Sync for ClientClass {}
 impl ClientClass {
     /// EEXIST means that another module has the class.
     pub(crate) fn register<T: Transport>(loading: &mut Loading) -> Result {
-        loading.register(Self::new::<T>)
+        loading.expose(Self::new::<T>)
     }
 
     fn new<T: Transport>() -> Result<Self> {

@@ -10,6 +10,7 @@
 mod backchannel;
 mod buffers;
 mod class;
+mod reply_pages;
 mod rqst;
 mod svc_rqst;
 mod svc_xprt;
@@ -18,7 +19,7 @@ mod xprt;
 pub(crate) use backchannel::Callback;
 pub(crate) use class::{Class, ClientClass, Setup, Statistics, Transport};
 pub(crate) use rqst::{Awaiting, Call};
-pub(crate) use svc_rqst::{Context, Incoming};
+pub(crate) use svc_rqst::{Context, Held, Incoming, Parts};
 pub(crate) use svc_xprt::{Accepted, Connection, Listener, ServerClass, Service};
 pub(crate) use xprt::{ConnectLock, Xprt};
 
@@ -28,7 +29,8 @@ use crate::sys::{loan::Lender, to_usize};
 use core::ptr;
 use kernel::{
     prelude::*,
-    sync::{Arc, SpinLock},
+    sync::lock::{spinlock::SpinLockBackend, Backend, Lock},
+    sync::Arc,
 };
 
 /// # Safety
@@ -62,26 +64,30 @@ fn kvec_of(linear: Linear) -> [c::kvec; 1] {
 /// A counted reference from a transport's own state would be a cycle, and dropping the last one
 /// tears the transport down, which a completion must never do.
 #[pin_data]
-struct Weak<T> {
+struct Weak<T, B: Backend = SpinLockBackend> {
     #[pin]
-    target: SpinLock<*mut T>,
+    target: Lock<*mut T, B>,
 }
 
 // SAFETY: The pointer is used only under the lock, with functions that any task may call.
-unsafe impl<T> Send for Weak<T> {}
+unsafe impl<T, B: Backend> Send for Weak<T, B> {}
 // SAFETY: As above.
-unsafe impl<T> Sync for Weak<T> {}
+unsafe impl<T, B: Backend> Sync for Weak<T, B> {}
 
 /// Makes a [`Weak`]. It is a macro so that each use has its own lock class.
 macro_rules! new_weak {
     ($target:expr) => {
-        $crate::sunrpc::Weak::new(kernel::sync::new_spinlock!($target))
+        $crate::sunrpc::Weak::new(kernel::sync::lock::Lock::new(
+            $target,
+            kernel::optional_name!(),
+            kernel::static_lock_class!(),
+        ))
     };
 }
 use new_weak;
 
-impl<T> Weak<T> {
-    fn new(target: impl PinInit<SpinLock<*mut T>>) -> Result<Arc<Self>> {
+impl<T, B: Backend> Weak<T, B> {
+    fn new(target: impl PinInit<Lock<*mut T, B>>) -> Result<Arc<Self>> {
         Arc::pin_init(pin_init!(Self { target <- target }), GFP_KERNEL)
     }
 

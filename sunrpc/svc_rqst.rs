@@ -2,18 +2,85 @@
 
 //! A call on its way into a service thread.
 
-use super::kvec_of;
+use super::{kvec_of, reply_pages::ReplyPages};
 use crate::sys::span::{Linear, Span};
 use crate::sys::{c, to_int, to_u32, to_usize};
-use core::marker::PhantomData;
+use core::ops::{Deref, DerefMut};
+use core::{marker::PhantomData, ptr::NonNull};
 use kernel::{page::PAGE_SIZE, prelude::*};
 
 /// What a transport keeps with a call until sunrpc has finished with it. That may be long after
 /// the thread that received it has moved on.
 pub(crate) trait Context: Send + 'static {
-    /// The RPC call. The service may change the bytes. From this call until it is released, the
-    /// context is only borrowed shared, so they stay where they are.
-    fn arguments(&mut self) -> Span<'_>;
+    type Notes: Send + 'static;
+
+    /// The borrow lasts until the context is released. Until then the transport gets only these.
+    fn parts(&mut self) -> Parts<'_, Self::Notes>;
+}
+
+pub(crate) struct Parts<'a, N> {
+    /// The RPC call. The service may change the bytes.
+    pub(crate) arguments: Span<'a>,
+    /// The transport's own bytes and state, for the reply.
+    pub(crate) header: &'a [u8],
+    pub(crate) notes: &'a mut N,
+    /// The most data that the reply is likely to have.
+    pub(crate) result_size: usize,
+}
+
+/// A context, with room for what is kept beside it while sunrpc has it.
+#[derive(Default)]
+pub(crate) struct Held<C: Context> {
+    context: C,
+    /// The header and the notes of the last [`Context::parts`].
+    header: Option<NonNull<[u8]>>,
+    notes: Option<NonNull<C::Notes>>,
+    pages: ReplyPages,
+}
+
+// SAFETY: The pointers stand for a `&[u8]` and a `&mut C::Notes`, which are `Send`.
+unsafe impl<C: Context> Send for Held<C> {}
+
+impl<C: Context> Deref for Held<C> {
+    type Target = C;
+
+    fn deref(&self) -> &C {
+        &self.context
+    }
+}
+
+impl<C: Context> DerefMut for Held<C> {
+    fn deref_mut(&mut self) -> &mut C {
+        &mut self.context
+    }
+}
+
+/// The caller of each of these must be the thread that has the call, in a class whose contexts are
+/// from [`Incoming::deliver`].
+#[expect(clippy::missing_safety_doc)]
+impl<C: Context> Held<C> {
+    /// The header and the notes of the thread's call, which must not be in use.
+    pub(super) unsafe fn lent<'a>(rqst: *mut c::svc_rqst) -> Option<(&'a [u8], &'a mut C::Notes)> {
+        // SAFETY: The context has not been touched since `deliver` borrowed these from it.
+        unsafe {
+            let held = NonNull::new((*rqst).rq_xprt_ctxt.cast::<Self>())?.as_ptr();
+            Some(((*held).header?.as_ref(), (*held).notes?.as_mut()))
+        }
+    }
+
+    /// `xpo_sendto` has finished with the reply to a call that has a context.
+    pub(super) unsafe fn replied(rqst: *mut c::svc_rqst) {
+        // SAFETY: By the contract. The pages are no part of what is borrowed.
+        unsafe { (*(*rqst).rq_xprt_ctxt.cast::<Self>()).pages.give_back(rqst) }
+    }
+
+    /// Takes back a context that sunrpc has finished with. Any task may call this, once.
+    pub(super) unsafe fn take(context: *mut c_void) -> KBox<Self> {
+        // SAFETY: `deliver` gave up the box.
+        let mut held = unsafe { KBox::<Self>::from_raw(context.cast()) };
+        held.pages.clear();
+        held
+    }
 }
 
 fn is_null_procedure(call: Span<'_>) -> bool {
@@ -32,7 +99,7 @@ pub(crate) struct Incoming<'a, C> {
 impl<C: Context> Incoming<'_, C> {
     /// # Safety
     ///
-    /// The caller must be `xpo_recvfrom` for `rqst`, in a class whose contexts are boxed `C`s.
+    /// The caller must be `xpo_recvfrom` for `rqst`, in a class whose contexts are boxed `Held<C>`s.
     pub(super) unsafe fn new(rqst: *mut c::svc_rqst) -> Self {
         Self {
             rqst,
@@ -61,15 +128,19 @@ impl<C: Context> Incoming<'_, C> {
     }
 
     /// Gives the thread its call. It takes only one.
-    pub(crate) fn deliver(&mut self, context: KBox<C>) {
+    pub(crate) fn deliver(&mut self, context: KBox<Held<C>>) {
         if self.len != 0 {
             return;
         }
         let (rqst, context) = (self.rqst, KBox::into_raw(context));
-        // SAFETY: The box is ours until it is stored below, and `xpo_release_ctxt` frees it only
-        // when sunrpc no longer uses the arguments. The request belongs to this thread.
+        // SAFETY: The box is ours until it is stored below, and nothing touches the context
+        // before sunrpc has finished with its parts and releases it. The request belongs to this thread.
         unsafe {
-            let mut span = (*context).arguments();
+            let parts = (*context).context.parts();
+            (*context).header = Some(parts.header.into());
+            (*context).notes = Some(parts.notes.into());
+            (*context).pages.hold(rqst, parts.result_size);
+            let mut span = parts.arguments;
             if is_null_procedure(span) {
                 span = self.copy_to_own_pages(span);
             }
@@ -105,23 +176,6 @@ impl<C: Context> Incoming<'_, C> {
             c::svc_xprt_copy_addrs(rqst, (*rqst).rq_xprt);
             // RDMA has no privileged ports, so an export's `secure` option admits every client.
             c::rrs_set_bit(c::RQ_SECURE, &raw mut (*rqst).rq_flags);
-        }
-    }
-}
-
-/// Spares the thread freeing, allocating and clearing the first page of a reply that was copied.
-///
-/// # Safety
-///
-/// The caller must be `xpo_sendto` for `rqst`, and must have finished with the reply.
-pub(super) unsafe fn keep_head_page(rqst: *mut c::svc_rqst) {
-    // SAFETY: The thread replaces the pages before `rq_next_page`, in any order, and keeps the
-    // others. The first is always one that it allocated, and no Send has a reference to it.
-    unsafe {
-        let (first, next) = ((*rqst).rq_respages, (*rqst).rq_next_page);
-        if first < next && next <= (*rqst).rq_page_end && c::rrs_page_count(first.read()) == 1 {
-            (*rqst).rq_next_page = next.sub(1);
-            first.swap(next.sub(1));
         }
     }
 }

@@ -2,9 +2,8 @@
 
 //! A class of `svc_xprt`: its registration, and the operations that sunrpc calls.
 
-use super::svc_rqst::keep_head_page;
-use super::{new_weak, span_of, Context, Incoming, Setup, Weak};
-use crate::sys::compat::EALREADY;
+use super::{new_weak, span_of, Context, Held, Incoming, Setup, Weak};
+use crate::sys::compat::{IrqSave, EALREADY};
 use crate::sys::module::Loading;
 use crate::sys::net::{Net, RawAddress};
 use crate::sys::{c, span::Span, to_usize};
@@ -17,10 +16,11 @@ use kernel::{
     types::Opaque,
 };
 
-/// A listener's or a connection's `svc_xprt`. Once that is detached, the methods do nothing.
+/// A listener's or a connection's `svc_xprt`. Any context may call the methods, which do nothing
+/// once that is detached.
 #[derive(Clone)]
 pub(crate) struct Service {
-    xprt: Arc<Weak<c::svc_xprt>>,
+    xprt: Arc<Weak<c::svc_xprt, IrqSave>>,
     /// The size of the largest RPC message that the service takes.
     pub(crate) max_message: usize,
 }
@@ -30,12 +30,14 @@ impl Service {
         // SAFETY: The transport is live, and it is attached, so its service is live too.
         self.xprt.with(|xprt| unsafe {
             let flags = &raw mut (*xprt).xpt_flags;
-            if !set {
-                return c::rrs_clear_bit(flag, flags);
+            match set {
+                true => c::rrs_set_bit(flag, flags),
+                false => c::rrs_clear_bit(flag, flags),
             }
-            c::rrs_set_bit(flag, flags);
             c::rrs_smp_mb_after_atomic();
-            c::svc_xprt_enqueue(xprt);
+            if set {
+                c::svc_xprt_enqueue(xprt);
+            }
         });
     }
 
@@ -86,15 +88,17 @@ pub(crate) trait Connection: Send + Sync + Sized + 'static {
     fn receive(&self, thread: &mut Incoming<'_, Self::Context>);
 
     /// `len` bytes at `offset` in the reply are a data item that may be placed directly.
-    fn mark_item(context: &Self::Context, offset: u32, len: u32);
+    fn mark_item(notes: &mut NotesOf<Self>, offset: u32, len: u32);
 
-    /// Sends a reply. Its pages are not written to again, and may be kept by reference.
-    fn reply(&self, context: &Self::Context, reply: Span<'_>);
+    /// Sends a reply. Its pages are not written to while anybody keeps a reference.
+    fn reply(&self, header: &[u8], notes: &mut NotesOf<Self>, reply: Span<'_>);
 
-    fn release(&self, context: KBox<Self::Context>);
+    fn release(&self, context: KBox<Held<Self::Context>>);
 
     fn detach(&self);
 }
+
+type NotesOf<C> = <<C as Connection>::Context as Context>::Notes;
 
 enum State<L: Listener> {
     Unused,
@@ -106,7 +110,7 @@ enum State<L: Listener> {
 struct Allocation<L: Listener> {
     xprt: Opaque<c::svc_xprt>,
     kind: TypeId,
-    weak: Arc<Weak<c::svc_xprt>>,
+    weak: Arc<Weak<c::svc_xprt, IrqSave>>,
     state: State<L>,
 }
 
@@ -123,7 +127,7 @@ unsafe impl Sync for ServerClass {}
 
 impl ServerClass {
     pub(crate) fn register<L: Listener>(loading: &mut Loading) -> Result {
-        loading.register(Self::new::<L>)
+        loading.expose(Self::new::<L>)
     }
 
     fn new<L: Listener>() -> Result<Self> {
@@ -176,7 +180,7 @@ impl Setup<'_> {
 /// that it is, for a transport that [`Ops::make`] made.
 struct Ops<L>(PhantomData<L>);
 
-type ContextOf<L> = <<L as Listener>::Connection as Connection>::Context;
+type HeldBy<L> = Held<<<L as Listener>::Connection as Connection>::Context>;
 
 #[expect(clippy::missing_safety_doc)]
 impl<L: Listener> Ops<L> {
@@ -319,34 +323,29 @@ impl<L: Listener> Ops<L> {
         }
     }
 
-    unsafe fn context<'a>(rqst: *mut c::svc_rqst) -> Option<&'a ContextOf<L>> {
-        // SAFETY: It is null or from `Incoming::deliver`, and only this thread uses it.
-        unsafe { (*rqst).rq_xprt_ctxt.cast::<ContextOf<L>>().as_ref() }
-    }
-
     unsafe extern "C" fn result_payload(
         rqst: *mut c::svc_rqst,
         offset: c_uint,
         len: c_uint,
     ) -> c_int {
         // SAFETY: The request is this thread's.
-        if let Some(context) = unsafe { Self::context(rqst) } {
-            L::Connection::mark_item(context, offset, len);
+        if let Some((_, notes)) = unsafe { HeldBy::<L>::lent(rqst) } {
+            L::Connection::mark_item(notes, offset, len);
         }
         0
     }
 
     unsafe extern "C" fn sendto(rqst: *mut c::svc_rqst) -> c_int {
-        // SAFETY: The request is this thread's, and its reply is complete. sunrpc then drops its
-        // references to the reply's pages, and takes new ones for the next.
+        // SAFETY: The request is this thread's, and its reply is complete. The thread uses a page
+        // of it again only when nobody else has a reference.
         unsafe {
-            let Some((connection, context)) =
-                Self::connection((*rqst).rq_xprt).zip(Self::context(rqst))
+            let Some((connection, (header, notes))) =
+                Self::connection((*rqst).rq_xprt).zip(HeldBy::<L>::lent(rqst))
             else {
                 return EINVAL.to_errno();
             };
-            connection.reply(context, span_of(&raw const (*rqst).rq_res, None));
-            keep_head_page(rqst);
+            connection.reply(header, notes, span_of(&raw const (*rqst).rq_res, None));
+            HeldBy::<L>::replied(rqst);
         }
         0
     }
@@ -355,7 +354,7 @@ impl<L: Listener> Ops<L> {
         // SAFETY: The transport is live, and sunrpc gives each box back once.
         unsafe {
             if let Some(connection) = Self::connection(xprt).filter(|_| !context.is_null()) {
-                connection.release(KBox::from_raw(context.cast()));
+                connection.release(Held::take(context));
             }
         }
     }

@@ -141,6 +141,27 @@ impl Page {
         NonNull::new(page).map(Self).ok_or(ENOMEM)
     }
 
+    /// Takes over a reference.
+    ///
+    /// # Safety
+    ///
+    /// `page` must be null, or a reference that the caller owns.
+    pub(crate) unsafe fn from_raw(page: *mut c::page) -> Option<Self> {
+        NonNull::new(page).map(Self)
+    }
+
+    /// Takes a new reference.
+    ///
+    /// # Safety
+    ///
+    /// `page` must be null, or a page from the page allocator that somebody has a reference to.
+    pub(crate) unsafe fn get(page: *mut c::page) -> Option<Self> {
+        let page = NonNull::new(page)?;
+        // SAFETY: By the contract.
+        unsafe { c::rrs_get_page(page.as_ptr()) };
+        Some(Self(page))
+    }
+
     pub(crate) fn into_raw(self) -> *mut c::page {
         core::mem::ManuallyDrop::new(self).0.as_ptr()
     }

@@ -5,7 +5,7 @@
 //! A registration must be undone before the module's text goes, and not while it is in use. Safe
 //! code could leak or drop one, so it never holds one: [`Loading`] keeps them all.
 
-use super::{c, registry::Registry, work::Queues};
+use super::{c, compat, log, registry::Registry, work::Queues};
 use crate::sys::compat::EALREADY;
 use core::{marker::PhantomData, ptr};
 use kernel::{
@@ -30,17 +30,26 @@ impl Latch {
     }
 }
 
+/// Whether the administrator lets servers reach all of memory.
+pub(crate) fn allows_all_physical() -> bool {
+    compat::is_set(crate::module_parameters::allow_all_physical.value())
+}
+
 /// The module's start-up.
 pub(crate) trait Program: 'static {
     fn start(loading: &mut Loading) -> Result;
 }
 
 /// Keeps values until the module is unloaded or fails to load, and drops the newest first.
-pub(crate) struct Loading(KVec<KBox<dyn Send + Sync>>);
+pub(crate) struct Loading {
+    kept: KVec<KBox<dyn Send + Sync>>,
+    /// Others can have taken references to the module, which a failed load would free all the same.
+    exposed: bool,
+}
 
 impl Loading {
     pub(crate) fn keep(&mut self, value: impl Send + Sync + 'static) -> Result {
-        Ok(self.0.push(KBox::new(value, GFP_KERNEL)?, GFP_KERNEL)?)
+        Ok(self.kept.push(KBox::new(value, GFP_KERNEL)?, GFP_KERNEL)?)
     }
 
     /// As [`Loading::keep`], for a value that nobody could take back once `make` has made it.
@@ -48,17 +57,26 @@ impl Loading {
         &mut self,
         make: impl FnOnce() -> Result<T>,
     ) -> Result {
-        self.0.reserve(1, GFP_KERNEL)?;
+        self.kept.reserve(1, GFP_KERNEL)?;
         let room = KBox::<T>::new_uninit(GFP_KERNEL)?;
         // The room was just reserved.
-        let _ = self.0.push_within_capacity(room.write(make()?));
+        let _ = self.kept.push_within_capacity(room.write(make()?));
         Ok(())
+    }
+
+    /// As [`Loading::register`], for a class whose users hold the module. Once there is one, the
+    /// load no longer fails.
+    pub(crate) fn expose<T: Send + Sync + 'static>(
+        &mut self,
+        make: impl FnOnce() -> Result<T>,
+    ) -> Result {
+        self.register(make).inspect(|()| self.exposed = true)
     }
 }
 
 impl Drop for Loading {
     fn drop(&mut self) {
-        while self.0.pop().is_some() {}
+        while self.kept.pop().is_some() {}
     }
 }
 
@@ -69,14 +87,26 @@ impl<P: Program> kernel::Module for Loaded<P> {
     fn init(_: &'static ThisModule) -> Result<Self> {
         static FIRST: Latch = Latch::new();
         FIRST.pass()?;
-        let mut loaded = Self(Loading(KVec::new()), PhantomData);
+        let loading = Loading {
+            kept: KVec::new(),
+            exposed: false,
+        };
+        let mut loaded = Self(loading, PhantomData);
         // SAFETY: This is the kernel's call, so nothing of the module has run yet. Both values are
         // dropped last, when the users of the module and its registrations are gone.
         unsafe {
             loaded.0.register(|| Registry::new())?;
             loaded.0.register(|| Queues::new())?;
         }
-        P::start(&mut loaded.0).map(|()| loaded)
+        match P::start(&mut loaded.0) {
+            Err(error) if !loaded.0.exposed => return Err(error),
+            Err(error) => log::always(format_args!(
+                "loaded only in part (error {}); unload it and try again",
+                error.to_errno()
+            )),
+            Ok(()) => {}
+        }
+        Ok(loaded)
     }
 }
 

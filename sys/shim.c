@@ -48,6 +48,8 @@ bool rrs_test_bit(u32 nr, const unsigned long *word) { return test_bit(nr, word)
 void rrs_smp_mb_after_atomic(void) { smp_mb__after_atomic(); }
 void rrs_spin_lock(spinlock_t *lock) { spin_lock(lock); }
 void rrs_spin_unlock(spinlock_t *lock) { spin_unlock(lock); }
+unsigned long rrs_spin_lock_irqsave(spinlock_t *lock) { return ({ unsigned long flags; spin_lock_irqsave(lock, flags); flags; }); }
+void rrs_spin_unlock_irqrestore(spinlock_t *lock, unsigned long flags) { spin_unlock_irqrestore(lock, flags); }
 u64 rrs_jiffies(void) { return get_jiffies_64(); }
 u64 rrs_jiffies_to_ms(u64 value) { return jiffies64_to_msecs(value); }
 ktime_t rrs_ktime_get(void) { return ktime_get(); }
@@ -148,4 +150,5 @@ void rrs_dma_sync_for_device(struct ib_device *dev, u64 addr, size_t len, enum d
 void rrs_xprt_clear_connecting(struct rpc_xprt *xprt) { xprt_clear_connecting(xprt); }
 bool rrs_bc_prealloc(struct rpc_rqst *rqst) { return bc_prealloc(rqst); }
 void rrs_set_port(struct sockaddr *addr, u16 port) { rpc_set_port(addr, port); }
+void rrs_svc_release_displaced(struct svc_rqst *rqst) { folio_batch_release(&rqst->rq_fbatch); }
 void rrs_svc_xprt_set_remote(struct svc_xprt *xprt, const struct sockaddr *addr, size_t len) { svc_xprt_set_remote(xprt, addr, len); }

@@ -67,8 +67,11 @@ unsafe impl Send for Adapter {}
 unsafe impl Sync for Adapter {}
 
 impl Adapter {
-    /// With `global_key`, the peer can reach all memory.
+    /// With `global_key`, the peer can reach all memory. Only the administrator can allow that.
     pub(super) fn new(id: Id, conn: u32, global_key: bool) -> Result<Arc<Self>> {
+        if global_key && !crate::sys::module::allows_all_physical() {
+            return Err(EPERM);
+        }
         let device = id.device().map_err(|_| ENODEV)?;
         let watch = Watch {
             handler: Opaque::new(c::ib_event_handler {

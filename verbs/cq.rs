@@ -6,7 +6,7 @@
 //! carries, and always asks for the next interrupt. Polling here takes the connection's lock once
 //! for a batch, identifies work by number, and lets a queue whose entries can wait stay unarmed.
 
-use super::signals::{on_completion, on_queue_event};
+use super::signals::{on_completion, on_queue_event, on_receive};
 use super::Adapter;
 use crate::sys::{c, to_int, to_u32, to_usize};
 use kernel::{
@@ -29,6 +29,12 @@ pub(super) fn next_vector(adapter: &Adapter) -> u32 {
         .unwrap_or(0)
 }
 
+/// The work queue that a completion queue serves.
+pub(super) enum Queue {
+    Send,
+    Receive,
+}
+
 pub(super) struct Cq {
     raw: *mut c::ib_cq,
     /// Entries that have been polled; those from `next` on have not been handed out.
@@ -43,7 +49,16 @@ pub(super) struct Cq {
 unsafe impl Send for Cq {}
 
 impl Cq {
-    pub(super) fn new(adapter: &Arc<Adapter>, depth: usize, vector: u32) -> Result<Self> {
+    pub(super) fn new(
+        adapter: &Arc<Adapter>,
+        of: Queue,
+        depth: usize,
+        vector: u32,
+    ) -> Result<Self> {
+        let handler = match of {
+            Queue::Send => on_completion,
+            Queue::Receive => on_receive,
+        };
         let mut batch = KVec::from_elem(c::ib_wc::default(), BATCH, GFP_KERNEL)?;
         batch.clear();
         let attr = c::ib_cq_init_attr {
@@ -55,13 +70,7 @@ impl Cq {
         let device = adapter.device().as_ptr();
         // SAFETY: The adapter keeps the device and the context, and outlives the queue.
         let raw = unsafe {
-            c::rrs_create_cq(
-                device,
-                Some(on_completion),
-                Some(on_queue_event),
-                context,
-                &attr,
-            )
+            c::rrs_create_cq(device, Some(handler), Some(on_queue_event), context, &attr)
         };
         Ok(Self {
             raw: from_err_ptr(raw)?,

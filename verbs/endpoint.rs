@@ -13,6 +13,9 @@ use crate::sys::{c, count, span::Span, to_u32, trace};
 use core::fmt;
 use kernel::{error::to_result, prelude::*, sync::Arc};
 
+/// The most messages for one wake-up, so that a flood cannot keep a CPU.
+const BUDGET: usize = 64;
+
 /// Which set of tracepoints an endpoint uses.
 #[derive(Clone, Copy)]
 pub(crate) enum Side {
@@ -30,7 +33,7 @@ pub(crate) struct Config {
     pub(crate) receive_size: usize,
     pub(crate) transfer_pages: usize,
     pub(crate) transfer_mrs: usize,
-    /// Whether the peer gets a key to all memory. Only an administrator can ask for that.
+    /// Whether the peer gets a key to all memory. That fails without the module parameter.
     pub(crate) global_key: bool,
 }
 
@@ -58,6 +61,8 @@ pub(crate) struct Endpoint {
     qp: *mut c::ib_qp,
     sends: SendQueue,
     receives: RecvQueue,
+    /// The messages that are left of the [`BUDGET`].
+    budget: usize,
     pub(crate) counters: Counters,
     config: Config,
     adapter: Arc<Adapter>,
@@ -108,6 +113,7 @@ impl Endpoint {
             qp: unsafe { (*id).qp },
             sends,
             receives,
+            budget: BUDGET,
             counters: Counters::default(),
             config: *config,
             adapter,
@@ -153,8 +159,10 @@ impl Endpoint {
         self.receives.posted()
     }
 
-    /// The next message, if one had come when the endpoint was last woken.
+    /// The next message, if one had come when the endpoint was last woken. After a number of
+    /// them the rest wait for the next wake-up.
     pub(crate) fn receive(&mut self) -> Option<Message> {
+        self.budget = self.budget.checked_sub(1)?;
         let message = self
             .receives
             .poll(self.sends.ring.posted())
@@ -399,6 +407,7 @@ impl Endpoint {
 
     /// Makes the completion queues worth polling again.
     pub(super) fn wake(&mut self) {
+        self.budget = BUDGET;
         self.sends.cq.wake();
         self.receives.cq.wake();
     }

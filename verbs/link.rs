@@ -41,6 +41,13 @@ struct State<R> {
     progress: Option<(u64, Moment)>,
 }
 
+impl<R: Role> State<R> {
+    fn poll(&mut self) -> bool {
+        self.endpoint.wake();
+        self.role.service(&mut self.endpoint)
+    }
+}
+
 #[pin_data]
 pub(crate) struct Link<R: Role> {
     #[pin]
@@ -101,12 +108,23 @@ impl<R: Role> Link<R> {
 
     /// Calls `action` under the lock, unless the connection has been torn down.
     pub(crate) fn with<T>(&self, action: impl FnOnce(&mut R, &mut Endpoint) -> T) -> Option<T> {
+        self.serve(|_| false, action)
+    }
+
+    /// As [`Link::with`], for the task that a doorbell has woken. If `before` asks for it, the task
+    /// first does the completion job's work, which saves it waiting for that job to be scheduled.
+    pub(crate) fn serve<T>(
+        &self,
+        before: impl FnOnce(&mut R) -> bool,
+        action: impl FnOnce(&mut R, &mut Endpoint) -> T,
+    ) -> Option<T> {
         // Writeback needs this lock, so its holder must not wait for writeback.
         let _scope = Scope::no_io();
         let mut guard = self.state.lock();
         let state = guard.as_deref_mut()?;
+        let receives = before(&mut state.role) && state.poll();
         let result = action(&mut state.role, &mut state.endpoint);
-        self.settle(state, false);
+        self.settle(state, receives);
         Some(result)
     }
 
@@ -125,8 +143,7 @@ impl<R: Role> Link<R> {
     }
 
     fn service(&self, state: &mut State<R>) {
-        state.endpoint.wake();
-        let receives = state.role.service(&mut state.endpoint);
+        let receives = state.poll();
         self.settle(state, receives);
     }
 

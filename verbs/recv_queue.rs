@@ -73,7 +73,7 @@ impl RecvQueue {
         static SERIAL: Atomic<u64> = Atomic::new(0);
         let depth = config.queues.receive_depth;
         Ok(Self {
-            cq: Cq::new(adapter, depth, vector)?,
+            cq: Cq::new(adapter, cq::Queue::Receive, depth, vector)?,
             posted: Fifo::with_capacity(depth)?,
             spare: KVec::new(),
             mappings: KVec::new(),

@@ -68,7 +68,7 @@ impl SendQueue {
     pub(super) fn new(adapter: &Arc<Adapter>, config: &Config, vector: u32) -> Result<Self> {
         let depth = config.queues.send_depth;
         let mut queue = Self {
-            cq: Cq::new(adapter, depth, vector)?,
+            cq: Cq::new(adapter, cq::Queue::Send, depth, vector)?,
             ring: Ring::new(depth),
             regions: Regions::default(),
             entries: Fifo::with_capacity(depth.max(8 * RESERVED_SENDS))?,

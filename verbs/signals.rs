@@ -65,6 +65,7 @@ pub(crate) struct Signals {
     stage: Atomic<u32>,
     pub(super) greeting: SetOnce<Greeting>,
     port_down: Atomic<bool>,
+    doorbell: SetOnce<KBox<dyn Fn() + Send + Sync>>,
 }
 
 impl Signals {
@@ -75,8 +76,16 @@ impl Signals {
             stage: Atomic::new(0),
             greeting: SetOnce::new(),
             port_down: Atomic::new(false),
+            doorbell: SetOnce::new(),
         };
         Ok(Arc::new(signals, GFP_KERNEL)?)
+    }
+
+    /// Has a message call `doorbell` in place of the job, maybe in an interrupt. Whoever that wakes
+    /// must call [`Link::serve`](super::Link::serve).
+    pub(crate) fn set_doorbell(&self, doorbell: impl Fn() + Send + Sync + 'static) -> Result {
+        self.doorbell.populate(KBox::new(doorbell, GFP_KERNEL)?);
+        Ok(())
     }
 
     /// Ends the connection. The first reason is the one that is kept.
@@ -165,6 +174,18 @@ pub(super) unsafe extern "C" fn on_cm_event(
 pub(super) unsafe extern "C" fn on_completion(_: *mut c::ib_cq, context: *mut c_void) {
     // SAFETY: The context is valid by the contract.
     unsafe { &*context.cast::<Signals>() }.job.kick();
+}
+
+/// # Safety
+///
+/// As for [`on_completion`].
+pub(super) unsafe extern "C" fn on_receive(_: *mut c::ib_cq, context: *mut c_void) {
+    // SAFETY: The context is valid by the contract.
+    let signals = unsafe { &*context.cast::<Signals>() };
+    match signals.doorbell.as_ref() {
+        Some(doorbell) => doorbell(),
+        None => signals.job.kick(),
+    }
 }
 
 /// # Safety

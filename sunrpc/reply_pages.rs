@@ -1,0 +1,74 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Lets a service thread keep its reply pages from one call to the next.
+//!
+//! sunrpc frees every page of a reply, since a transport may still be sending it, and a READ frees
+//! one for each page of the file that it puts in their place. The thread then allocates as many,
+//! which many kernels clear. Most of those pages never reach the device.
+
+use crate::sys::memory::{Effort, Page};
+use crate::sys::{c, to_usize};
+use core::{ptr, slice};
+use kernel::{page::PAGE_SIZE, prelude::*};
+
+/// References to the first pages that a thread had for its reply when it took a call.
+#[derive(Default)]
+pub(super) struct ReplyPages(KVec<Page>);
+
+impl ReplyPages {
+    /// Holds the pages for a head and `size` bytes of data, or none if memory is short.
+    ///
+    /// # Safety
+    ///
+    /// The caller must be `xpo_recvfrom` for `rqst`.
+    pub(super) unsafe fn hold(&mut self, rqst: *mut c::svc_rqst, size: usize) {
+        // SAFETY: The thread has filled its array of `rq_maxpages`, and does not touch it now.
+        let own =
+            unsafe { slice::from_raw_parts((*rqst).rq_respages, to_usize((*rqst).rq_maxpages)) };
+        let count = (size.div_ceil(PAGE_SIZE).saturating_add(1)).min(own.len());
+        if self.0.reserve(count, Effort::Try.flags()).is_ok() {
+            // SAFETY: Each entry is a page that the thread has allocated.
+            for page in own
+                .iter()
+                .take(count)
+                .map_while(|&page| unsafe { Page::get(page) })
+            {
+                // The room was just reserved.
+                let _ = self.0.push_within_capacity(page);
+            }
+        }
+    }
+
+    /// Lets go of the reply's pages, and refills their slots with the held pages that nobody else
+    /// refers to. Those may be another thread's, if the call was deferred.
+    ///
+    /// # Safety
+    ///
+    /// The caller must be `xpo_sendto` for `rqst`, and must have finished with the reply.
+    pub(super) unsafe fn give_back(&mut self, rqst: *mut c::svc_rqst) {
+        // SAFETY: Each slot before `rq_next_page` is null or owns a reference. The thread refills
+        // the empty ones among those, and takes the slots from there on to hold pages of its own.
+        unsafe {
+            let (first, mut next) = ((*rqst).rq_respages, (*rqst).rq_next_page);
+            if next <= first || next > (*rqst).rq_page_end {
+                return;
+            }
+            // This has the pages that a READ has displaced.
+            c::rrs_svc_release_displaced(rqst);
+            for slot in slice::from_raw_parts_mut(first, next.offset_from(first).unsigned_abs()) {
+                drop(Page::from_raw(core::mem::replace(slot, ptr::null_mut())));
+            }
+            while let Some(page) = self.0.pop() {
+                if next > first && page.is_exclusive() {
+                    next = next.sub(1);
+                    next.write(page.into_raw());
+                }
+            }
+            (*rqst).rq_next_page = next;
+        }
+    }
+
+    pub(super) fn clear(&mut self) {
+        self.0.clear();
+    }
+}
