@@ -2,18 +2,22 @@
 # SPDX-License-Identifier: GPL-2.0
 # kselftest: verified I/O survives one of each fault, at each end
 # cases: 4.2 3
-# quick: none
 # links: 2
 # disk: yes
+# memory: 768
 # modules: devices
 # timeout: 240
+#
+# Usage: each.sh [NAME[/END]...], by way of "lab vm". It leaves out the faults that are named.
 
 # shellcheck source=selftests/faults/faults.bash
 . "$SELFTESTS/faults/faults.bash"
 
+export LOAD_BYTES=262144
 faults_begin "$CASE"
 number=0
 for name in $(faults_known); do
-	fault "$name" $((number += 3))
+	number=$((number + 3))
+	[[ " $* " == *" $name "* || " $* " == *" ${name%/*} "* ]] || fault "$name" $number
 done
 faults_end

@@ -17,4 +17,4 @@ soak:
 		esac; \
 	done; \
 	[ "$$3" -le "$$2" ] || { echo 'FIRST is beyond FAULTS' >&2; exit 2; }; \
-	$(LAB) vm -H timeout=$$((300 + 60 * $$2)) --case "$${NFS:-4.2}" selftests/faults/soak.sh "$$@"
+	$(LAB) vm -H timeout=$$((300 + 10 * $$2)) --case "$${NFS:-4.2}" selftests/faults/soak.sh "$$@"

@@ -38,13 +38,22 @@ refuse() {
 	fi
 }
 
+# nap SECONDS: sleeps. In a guest it starts no program, which is slow under emulation.
+nap() {
+	if [[ -p ${LAB_STATE:-}/silent ]]; then
+		read -rt "$1" <>"$LAB_STATE/silent" || true
+	else
+		sleep "$1"
+	fi
+}
+
 # wait_until SECONDS COMMAND...
 wait_until() {
 	local limit=$(($1 * ${SLOW:-1})) start=$SECONDS
 	shift
 	until "$@"; do
 		((SECONDS - start <= limit)) || fail "still false after $limit s: $*"
-		sleep 0.1
+		nap 0.1
 	done
 }
 

@@ -2,11 +2,11 @@
 # shellcheck shell=bash
 # Reaching the server and the host from the client, without the test network.
 
-# _ask ID VERB: returns the status that the host answers with.
+# _ask PID-NUMBER VERB: returns the status that the host answers with.
 _ask() {
-	local status answer
-	mkfifo "$LAB_STATE/$1"
-	exec {answer}<>"$LAB_STATE/$1"
+	local status answer pipe=$LAB_STATE/${1%-*}
+	[[ -p $pipe ]] || mkfifo "$pipe"
+	exec {answer}<>"$pipe"
 	echo "ask $1 $2" >"$LAB_STATE/to-host"
 	read -r -u "$answer" status
 	exec {answer}>&-
@@ -22,13 +22,39 @@ server() {
 		"$@"
 		return
 	fi
-	script="$(declare -f)"$'\n'". /share/settings; strict; ${*@Q}"
-	# In one write: the shell's own would cross to the host line by line.
-	cat <<<"$script" >"/share/$id.sh"
-	_ask "$id" server || status=$?
+	if [[ -n ${_resident:-} ]]; then
+		echo "${*@Q}" >"/share/$id.sh"
+		_ask "$id" resident || status=$?
+	else
+		script="$(declare -f)"$'\n'". /share/settings; strict; ${*@Q}"
+		# In one write: the shell's own would cross to the host line by line.
+		cat <<<"$script" >"/share/$id.sh"
+		_ask "$id" server || status=$?
+	fi
 	[[ ! -s /share/$id.out ]] || cat "/share/$id.out"
 	[[ ! -s /share/$id.err ]] || cat "/share/$id.err" >&2
 	return "$status"
+}
+
+# Makes "server" several times faster, by keeping a shell there until the power is cut. That shell
+# runs one command at a time, and knows only the functions that exist now.
+server_stay() {
+	server _stay
+	_resident=1
+}
+
+_stay() {
+	local id
+	trap - ERR
+	set +e
+	while read -r id; do
+		(
+			strict
+			# shellcheck source=/dev/null
+			. "/share/$id.sh"
+		) </dev/null >"/share/$id.out" 2>"/share/$id.err"
+		echo "done $id $?" >"$LAB_STATE/to-host"
+	done <>"$LAB_STATE/resident" &
 }
 
 # server_sh SCRIPT [ARGUMENT...]: the same for shell text, which finds its arguments in "$@".
@@ -49,6 +75,7 @@ client() {
 
 # Cuts the server's power. Only an export on a disk ("disk: yes") survives.
 server_power_off() {
+	_resident=
 	_ask "$BASHPID-$SRANDOM" power-off
 }
 

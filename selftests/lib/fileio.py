@@ -3,7 +3,7 @@
 """File I/O whose every byte is known, in one process: processes are slow in a guest.
 
 fileio.py write|read DIRECTORY SEED THRESHOLD MODE...   the edge sizes, in each mode
-fileio.py load DIRECTORY STATE                          verified I/O until STATE/stop exists
+fileio.py load DIRECTORY STATE LARGEST                  verified I/O until STATE/stop exists
 """
 
 from __future__ import annotations
@@ -27,7 +27,8 @@ POOL = random.Random(1).randbytes(MIB + 65536)
 def content(seed: int, size: int) -> bytes:
     """Return bytes that differ for each seed, and from one page to the next."""
     start = (seed * 7919 + size) % 60000
-    return (POOL[start:] + POOL * (size // len(POOL) + 1))[:size]
+    head = POOL[start : start + size]
+    return head if len(head) == size else (head + POOL * (size // len(POOL) + 1))[:size]
 
 
 def compare(what: str, got: bytes, wanted: bytes) -> None:
@@ -128,33 +129,33 @@ def edge_sizes(verb: str, directory: Path, seed: int, threshold: int, mode: str)
         compare(str(path), read_file(path, mode), data)
 
 
-def load_file(directory: Path, state: Path, number: int) -> None:
+def load_file(directory: Path, state: Path, largest: int, number: int) -> None:
     """Write and read back random extents, and leave in `state` what the file must hold."""
     chance = random.Random(number)
     name = f"{state.name}.{number}"
     fd = open_file(directory / name, "direct", os.O_RDWR | os.O_CREAT | os.O_TRUNC)
-    model = bytearray(content(number, 2 * MIB))
+    model = bytearray(content(number, 2 * largest))
     write_direct(fd, bytes(model), 0, 0)
     with (state / "progress").open("ab", buffering=0) as progress:
         while not (state / "stop").exists():
-            length = chance.randint(1, chance.choice((300, 9000, 70000, MIB)))
-            offset, skew = chance.randrange(MIB), chance.randrange(PAGE)
+            length = chance.randint(1, chance.choice((300, 9000, 70000, largest)))
+            offset, skew = chance.randrange(largest), chance.randrange(PAGE)
             model[offset : offset + length] = data = content(chance.randrange(MIB), length)
             write_direct(fd, data, offset, skew)
             offset = max(0, offset - chance.randrange(PAGE))
             wanted = bytes(model[offset : offset + length])
             compare(f"{name} at {offset}", read_direct(fd, length, offset, skew), wanted)
-            progress.write(b".")
+            progress.write(b"%d" % number)
     os.close(fd)
     (state / name).write_bytes(model)
 
 
-def load(directory: Path, state: Path) -> None:
+def load(directory: Path, state: Path, largest: int) -> None:
     """Run three writers; the first to fail stops the others."""
 
     def work(number: int) -> None:
         try:
-            load_file(directory, state, number)
+            load_file(directory, state, largest, number)
         finally:
             (state / "stop").touch()
 
@@ -165,7 +166,7 @@ def load(directory: Path, state: Path) -> None:
 def main(verb: str, directory: str, *rest: str) -> None:
     """Run the command line."""
     if verb == "load":
-        load(Path(directory), Path(rest[0]))
+        load(Path(directory), Path(rest[0]), int(rest[1]))
         return
     seed, threshold, *modes = rest
     for word in modes:

@@ -19,6 +19,7 @@ edge_sizes() {
 }
 
 # load_start [DIRECTORY [NAME]]: returns once I/O flows. NAME tells several loads apart.
+# $LOAD_BYTES, from 70000, is the largest transfer.
 load_start() {
 	local state=$TMP/${2:-load}
 	mkdir "$state"
@@ -26,24 +27,24 @@ load_start() {
 	(
 		trap - ERR
 		set +e
-		fileio load "${1:-$MNT}" "$state" &>"$state/output"
+		fileio load "${1:-$MNT}" "$state" "${LOAD_BYTES:-1048576}" &>"$state/output"
 		echo $? >"$state/status"
 	) &
 	load_advances 60 "${2:-load}"
 }
 
-_load_beyond() {
-	local progress
-	[[ ! -s $1/status ]] || fail "the load ended: $(<"$1/output")"
-	progress=$(<"$1/progress")
-	((${#progress} > $2))
+# load_progress_is PATTERN [NAME]: the progress file has a writer's digit for each verified transfer.
+load_progress_is() {
+	local state=$TMP/${2:-load}
+	[[ ! -s $state/status ]] || fail "the load ended: $(<"$state/output")"
+	# shellcheck disable=SC2053
+	[[ $(<"$state/progress") == $1 ]]
 }
 
 # load_advances [SECONDS [NAME]]: waits for more verified transfers than were in flight.
 load_advances() {
-	local state=$TMP/${2:-load} progress
-	progress=$(<"$state/progress")
-	wait_until "${1:-60}" _load_beyond "$state" $((${#progress} + 5))
+	: >"$TMP/${2:-load}/progress"
+	wait_until "${1:-60}" load_progress_is '??????*' "${2:-load}"
 }
 
 # load_finish [NAME]: ends the load, which must have met no error and no wrong byte.

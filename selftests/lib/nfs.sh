@@ -160,17 +160,16 @@ drop_caches() {
 }
 
 # Makes this end's NFS client drop its connections, by telling it the address that it has.
-disconnect() {
-	local file
+disconnect() (
 	for file in /sys/kernel/sunrpc/xprt-switches/*/xprt-*-rdma/dstaddr; do
 		# If a sender has the transport's lock, the write sleeps, and sunrpc does not wake it
 		# when that lock is released. It can be killed, and has then done nothing.
-		# shellcheck disable=SC2016
-		until timeout -s KILL $((3 * SLOW)) bash -c 'echo "$1" >"$2"' - "$(<"$file")" "$file"; do
-			(($? == 137)) || fail "cannot write to $file"
+		until read -rt "$SLOW" < <(echo "$(<"$file")" >"$file" && echo); do
+			(($? > 128)) || fail "cannot write to $file"
+			kill -KILL $! 2>/dev/null || true
 		done
 	done
-}
+)
 
 # On the server: the opens and delegations of its NFSv4 clients.
 client_states() {

@@ -155,11 +155,11 @@ class Session:
             self._send("client", f"reply {job} {argument}")
         elif verb == "done":
             self._statuses[job] = int(argument)
-        elif argument != "server":
+        elif argument not in ("server", "resident"):
             self._power_requests.append((job, argument))
         elif "server" in self._ready:
             self._relayed.add(job)
-            self._send("server", f"run {job} test")
+            self._send("server", f"run {job} test" if argument == "server" else f"pass {job}")
         else:
             self._send("client", f"reply {job} 255")
 

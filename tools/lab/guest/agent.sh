@@ -7,6 +7,7 @@
 #
 #   from the host   run ID test|lab    run /share/ID.sh; "test" jobs die at the next reset
 #                   reply ID STATUS    the answer to an "ask"
+#                   pass ID            leave /share/ID.sh to the shell of "server_stay"
 #   to the host     ready
 #                   done ID STATUS
 #                   ask ID VERB        written to $LAB_STATE/to-host by a test
@@ -51,7 +52,7 @@ main() {
 	find_port
 	[[ $ROLE/$LAB_TOPOLOGY != server/netns ]] || separate
 	mkdir -p "$LAB_STATE" "$cgroup"
-	mkfifo "$LAB_STATE/to-host"
+	mkfifo "$LAB_STATE"/{to-host,resident,silent}
 	echo -1000 >/proc/self/oom_score_adj
 	exec 3<>"$port" 4<>"$LAB_STATE/to-host"
 	cat <&4 >&3 &
@@ -59,7 +60,8 @@ main() {
 	while read -r -u 3 verb id argument; do
 		case $verb in
 		run) job "$id" "$argument" & ;;
-		reply) echo "$argument" 1<>"$LAB_STATE/$id" ;;
+		reply) echo "$argument" 1<>"$LAB_STATE/${id%-*}" ;;
+		pass) echo "$id" 1<>"$LAB_STATE/resident" ;;
 		esac
 	done
 }
