@@ -36,6 +36,15 @@ impl Session {
         if endpoint.has_failed() {
             return Err(ENOTCONN);
         }
+        // A call that carries data is never given up.
+        if call.transmissions() > 2 && call.message().paged_len() == 0 && self.client.always_overflows(xid) {
+            log::client(format_args!(
+                "{}: the reply to call {xid:#010x} is longer than the inline threshold; giving it up",
+                self.client.address()
+            ));
+            call.fail(EMSGSIZE);
+            return Ok(());
+        }
         if !self.allowance.available() || self.draining.is_some() || endpoint.is_backlogged() {
             return self.pause();
         }
@@ -125,19 +134,17 @@ impl Session {
         self.spares.put(pending);
     }
 
-    /// Without chunks, whether `call` is sent although its reply may be too large.
-    ///
-    /// Most estimates are far above any real reply. But a server may send a large one all the
-    /// same, which ends the connection, so a call for a list or a link gets only two tries.
-    fn is_worth_trying(&self, call: &Call<'_>, room: &Shape) -> bool {
+    /// Without chunks, whether a call is sent although its reply may be too large. Only a READ's
+    /// estimate is to be believed: the others are far above most real replies.
+    fn is_worth_trying(&self, room: &Shape) -> bool {
         let fits = room.size().saturating_add(MIN_SIZE) <= self.plan.terms.receive;
         let is_read = room.eligible && room.pages > PAGE_SIZE;
-        fits || room.pages == 0 || (!is_read && call.transmissions() <= 2)
+        fits || !is_read
     }
 
-    fn reply_form(&self, call: &Call<'_>, room: &Shape) -> Form {
+    fn reply_form(&self, room: &Shape) -> Form {
         match self.plan.strategy {
-            Strategy::InlineOnly if self.is_worth_trying(call, room) => Form::Inline,
+            Strategy::InlineOnly if self.is_worth_trying(room) => Form::Inline,
             _ => reply_form(
                 room,
                 self.terms.receive,
@@ -154,7 +161,7 @@ impl Session {
     ) -> Result<(), Obstacle> {
         let (xid, [shape, room]) = (call.xid(), call.shapes());
         (pending.xid, pending.room) = (xid, room);
-        pending.offer.reset(self.reply_form(call, &room));
+        pending.offer.reset(self.reply_form(&room));
         let (stats, window, [call_staging, reply_staging]) = (
             &self.client.stats,
             &mut pending.window,

@@ -28,6 +28,9 @@ impl Session {
         while let Some(message) = endpoint.receive() {
             self.dispatch(endpoint, message);
         }
+        if core::mem::take(&mut endpoint.overflowed) && self.calls.len() == 1 {
+            self.calls.iter().for_each(|call| self.client.overflowed(call.xid));
+        }
         self.post_receives(endpoint, 0, Effort::Try);
     }
 

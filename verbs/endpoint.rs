@@ -63,6 +63,8 @@ pub(crate) struct Endpoint {
     receives: RecvQueue,
     /// The messages that are left of the [`BUDGET`].
     budget: usize,
+    /// A message was too long for its Receive, which has ended the connection.
+    pub(crate) overflowed: bool,
     pub(crate) counters: Counters,
     config: Config,
     adapter: Arc<Adapter>,
@@ -114,6 +116,7 @@ impl Endpoint {
             sends,
             receives,
             budget: BUDGET,
+            overflowed: false,
             counters: Counters::default(),
             config: *config,
             adapter,
@@ -167,6 +170,7 @@ impl Endpoint {
             .receives
             .poll(self.sends.ring.posted())
             .unwrap_or_else(|mut reason| {
+                self.overflowed |= reason.is_overflow();
                 // If the Send Queue has stopped the queue pair, it knows why.
                 self.sends.cq.wake();
                 while reason.is_flush() {

@@ -75,6 +75,11 @@ impl Reason {
     pub(crate) fn is_flush(&self) -> bool {
         *self == Self::Completion(c::IB_WC_WR_FLUSH_ERR)
     }
+
+    /// Whether a Receive that fails so has met too long a message. Soft-RoCE says the second.
+    pub(super) fn is_overflow(&self) -> bool {
+        matches!(self, Self::Completion(c::IB_WC_LOC_LEN_ERR | c::IB_WC_LOC_QP_OP_ERR))
+    }
 }
 
 impl fmt::Display for Reason {
