@@ -88,10 +88,13 @@ class Guest:
             access = ",readonly=on" if tag in ("root", "src") else ""
             options = f"mount_tag={tag},security_model=none,multidevs=remap{access}"
             argv += ["-virtfs", f"local,path={_escape(path)},{options}"]
+        # rxe frees packets with interrupts off, which the debug kernel reports if they are from
+        # a page pool. With large buffers that are not merged, the card's driver has none.
+        buffers = ",mrg_rxbuf=off,host_mtu=9000" if hardware.kernel.flavour == "debug" else ""
         for index, link in enumerate(links):
             mac = f"52:54:00:00:0{index}:0{1 if self.name == 'client' else 2}"
             argv += ["-netdev", f"dgram,id=link{index},local.type=fd,local.str={link.fileno()}"]
-            argv += ["-device", f"virtio-net-pci,netdev=link{index},mac={mac},romfile="]
+            argv += ["-device", f"virtio-net-pci,netdev=link{index},mac={mac},romfile={buffers}"]
 
         self.channels: dict[str, socket.socket] = {}
         far_ends = []
