@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The device, the sysctls and the load of one run.
+
+use crate::dice::{one_in, pick};
+use crate::marshal::limits::Strategy::{self, *};
+use std::cell::Cell;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Setting {
+    pub(crate) queue_depth: usize,
+    pub(crate) sges: usize,
+    /// 0 without fast registration.
+    pub(crate) mr_pages: usize,
+    pub(crate) gaps: bool,
+    /// Reads need MRs, and later work may overtake them.
+    pub(crate) iwarp: bool,
+    /// The device prefers carrying out work to completing it.
+    pub(crate) late_completions: bool,
+    pub(crate) strategy: Strategy,
+    pub(crate) credits: [usize; 2],
+    pub(crate) calls: usize,
+    pub(crate) calls_at_once: usize,
+}
+
+thread_local!(static SETTING: Cell<Option<Setting>> = const { Cell::new(None) });
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Load {
+    Short = 4,
+    Long = 40,
+    /// Deep queues, and enough calls at once to fill them.
+    Flood = 400,
+}
+
+pub(crate) fn choose(load: Load) {
+    let or_flood = |choices, flood| {
+        if load == Load::Flood {
+            flood
+        } else {
+            pick(choices)
+        }
+    };
+    let mr_pages = pick(&[0, 2, 2, 4, 4, 16, 256, 256]);
+    SETTING.set(Some(Setting {
+        queue_depth: or_flood(&[20, 32, 32, 256], 256),
+        sges: pick(&[1, 3, 6, 32]),
+        mr_pages,
+        gaps: one_in(4),
+        iwarp: mr_pages > 0 && one_in(3),
+        late_completions: one_in(2),
+        strategy: pick(&[Frwr, Frwr, Frwr, Frwr, Bounce, Register, AllPhysical]),
+        credits: [
+            or_flood(&[2, 8, 32, 128], 128),
+            or_flood(&[4, 32, 128], 128),
+        ],
+        calls: load as usize,
+        calls_at_once: or_flood(&[1, 4, 16, 100], 128),
+    }));
+}
+
+pub(crate) fn get() -> Setting {
+    SETTING.get().expect("a run")
+}

@@ -1,0 +1,69 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The server's side of sunrpc.
+
+use crate::sys::span::Span;
+use kernel::prelude::*;
+use kernel::sync::atomic::{Atomic, Relaxed};
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub(crate) struct Service {
+    pub(crate) readable: Arc<Atomic<bool>>,
+    pub(crate) closing: Arc<Atomic<bool>>,
+    pub(crate) max_message: usize,
+}
+
+impl Service {
+    pub(crate) fn new() -> Self {
+        let flag = || Arc::new(Atomic::new(false));
+        Self {
+            readable: flag(),
+            closing: flag(),
+            max_message: 1 << 20,
+        }
+    }
+
+    pub(crate) fn set_readable(&self, waiting: bool) {
+        self.readable.store(waiting, Relaxed);
+    }
+
+    pub(crate) fn close(&self) {
+        self.closing.store(true, Relaxed);
+    }
+}
+
+pub(crate) trait Context {
+    type Notes;
+    fn parts(&mut self) -> Parts<'_, Self::Notes>;
+}
+
+pub(crate) struct Parts<'a, N> {
+    pub(crate) arguments: Span<'a>,
+    pub(crate) header: &'a [u8],
+    pub(crate) notes: &'a mut N,
+    #[allow(dead_code, reason = "the model's threads keep no pages")]
+    pub(crate) result_size: usize,
+}
+
+pub(crate) type Held<C> = C;
+
+pub(crate) struct Incoming<'a, C>(pub(crate) &'a mut Option<KBox<C>>);
+
+impl<C> Incoming<'_, C> {
+    pub(crate) fn deliver(&mut self, context: KBox<C>) {
+        *self.0 = Some(context);
+    }
+}
+
+type Notes<C> = <<C as Connection>::Context as Context>::Notes;
+
+pub(crate) trait Connection {
+    type Context: Context;
+    fn is_writable(&self) -> bool;
+    fn receive(&self, thread: &mut Incoming<'_, Self::Context>);
+    fn mark_item(notes: &mut Notes<Self>, offset: u32, len: u32);
+    fn reply(&self, header: &[u8], notes: &mut Notes<Self>, reply: Span<'_>);
+    fn release(&self, context: KBox<Self::Context>);
+    fn detach(&self);
+}
