@@ -146,7 +146,8 @@ impl Region {
             if unsafe { c::ib_map_mr_sg(self.mr, list, count, ptr::null_mut(), to_u32(PAGE_SIZE)) }
                 != count
             {
-                return Err(ExposeError::Unsuitable);
+                // The list fits the MR, so the driver is short of something.
+                return Err(ExposeError::NoMapping);
             }
             // SAFETY: The MR is ours, and no Send Queue points to `register` of a free region.
             each(unsafe {
