@@ -14,8 +14,8 @@ use kernel::{
 /// The start of a call buffer holds the address of its [`Buffers`].
 const PREFIX: usize = 16;
 
-/// The size of a new buffer, which fits most calls, and that of a reserved one, which fits all of
-/// those that writeback makes.
+/// The size of a new call buffer, which fits most calls, and that of a reserved one, which fits all
+/// of those that writeback makes. Every reply buffer starts with the second.
 const FIRST_SIZE: usize = 2048;
 const RESERVED_SIZE: usize = 4096;
 
@@ -47,7 +47,7 @@ impl Buffers {
     fn new(size: usize, effort: Effort) -> Result<KBox<Self>> {
         let buffers = Self {
             call: Bytes::new(size, effort, ANY_NODE)?,
-            reply: Bytes::new(size, effort, ANY_NODE)?,
+            reply: Bytes::new(RESERVED_SIZE, effort, ANY_NODE)?,
             // SAFETY: Only a request lends, and `buf_free` waits before the box is used again.
             lender: unsafe { Lender::new() },
             sent: Atomic::new(false),
@@ -81,6 +81,24 @@ impl Buffers {
 
     pub(super) fn reply(&self) -> &Bytes {
         &self.reply
+    }
+
+    /// Moves the head of `room` to the end of the reply buffer, and its tail to the start. If that
+    /// is whole pages, they then join the pages between them without a gap, and one MR takes all.
+    ///
+    /// # Safety
+    ///
+    /// `room` must be the request's receive buffer, which nobody else uses or has written to yet.
+    pub(super) unsafe fn close_gaps(&self, room: *mut c::xdr_buf) {
+        // SAFETY: By the contract. The two parts are within the buffer, apart, and still aligned.
+        unsafe {
+            let ([head], [tail]) = (&mut (*room).head, &mut (*room).tail);
+            let start = self.reply.len().saturating_sub(head.iov_len);
+            if (*room).page_len > 0 && tail.iov_len < start && head.iov_len % 4 == 0 {
+                head.iov_base = self.reply.as_ptr().add(start).cast();
+                tail.iov_base = self.reply.as_ptr().cast();
+            }
+        }
     }
 }
 

@@ -409,6 +409,9 @@ impl<T: Transport> Ops<T> {
                 return 0;
             }
             Self::recall(rqst);
+            if buf == &raw mut (*rqst).rq_rcv_buf {
+                Buffers::of(rqst).close_gaps(buf);
+            }
             if (*buf).flags & c::XDRBUF_SPARSE_PAGES == 0 {
                 return 0;
             }

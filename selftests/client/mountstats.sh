@@ -62,7 +62,9 @@ grew fixup -ge 1000
 
 echo 'a listing'
 measure ls "$MNT"
-grew reply_segments -ge 1
+# Its head, its pages and its tail leave no gap, so one MR takes them all.
+grew reply_segments = 1
+grew local_invalidations = 0
 
 echo 'idle, then a reconnect'
 sleep 2
