@@ -37,7 +37,10 @@ impl Session {
             return Err(ENOTCONN);
         }
         // A call that carries data is never given up.
-        if call.transmissions() > 2 && call.message().paged_len() == 0 && self.client.always_overflows(xid) {
+        if call.transmissions() > 2
+            && call.message().paged_len() == 0
+            && self.client.always_overflows(xid)
+        {
             log::client(format_args!(
                 "{}: the reply to call {xid:#010x} is longer than the inline threshold; giving it up",
                 self.client.address()

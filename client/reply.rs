@@ -29,7 +29,9 @@ impl Session {
             self.dispatch(endpoint, message);
         }
         if core::mem::take(&mut endpoint.overflowed) && self.calls.len() == 1 {
-            self.calls.iter().for_each(|call| self.client.overflowed(call.xid));
+            self.calls
+                .iter()
+                .for_each(|call| self.client.overflowed(call.xid));
         }
         self.post_receives(endpoint, 0, Effort::Try);
     }

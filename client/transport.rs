@@ -141,7 +141,11 @@ impl Client {
     /// Too long a message has ended a connection on which only `xid` was in flight.
     pub(super) fn overflowed(&self, xid: u32) {
         let (suspect, times) = &mut self.shared.lock().status.overflows;
-        *times = if *suspect == xid { times.saturating_add(1) } else { 1 };
+        *times = if *suspect == xid {
+            times.saturating_add(1)
+        } else {
+            1
+        };
         *suspect = xid;
     }
 

@@ -78,7 +78,10 @@ impl Reason {
 
     /// Whether a Receive that fails so has met too long a message. Soft-RoCE says the second.
     pub(super) fn is_overflow(&self) -> bool {
-        matches!(self, Self::Completion(c::IB_WC_LOC_LEN_ERR | c::IB_WC_LOC_QP_OP_ERR))
+        matches!(
+            self,
+            Self::Completion(c::IB_WC_LOC_LEN_ERR | c::IB_WC_LOC_QP_OP_ERR)
+        )
     }
 }
 
