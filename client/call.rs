@@ -36,18 +36,6 @@ impl Session {
         if endpoint.has_failed() {
             return Err(ENOTCONN);
         }
-        // A call that carries data is never given up.
-        if call.transmissions() > 2
-            && call.message().paged_len() == 0
-            && self.client.always_overflows(xid)
-        {
-            log::client(format_args!(
-                "{}: the reply to call {xid:#010x} is longer than the inline threshold; giving it up",
-                self.client.address()
-            ));
-            call.fail(EMSGSIZE);
-            return Ok(());
-        }
         if !self.allowance.available() || self.draining.is_some() || endpoint.is_backlogged() {
             return self.pause();
         }

@@ -4,7 +4,7 @@
 
 use super::session::{Pending, Session};
 use super::stats::Stat;
-use crate::marshal::header::{direction, xid_of, Defect, Direction, Header, Refusal};
+use crate::marshal::header::{direction, xid_of, Defect, Direction, Header, Refusal, MIN_SIZE};
 use crate::marshal::reply::{check, item_offset, reverse_call, Outcome};
 use crate::marshal::xdr::{pad, UNIT};
 use crate::sunrpc::Awaiting;
@@ -28,12 +28,39 @@ impl Session {
         while let Some(message) = endpoint.receive() {
             self.dispatch(endpoint, message);
         }
-        if core::mem::take(&mut endpoint.overflowed) && self.calls.len() == 1 {
-            self.calls
-                .iter()
-                .for_each(|call| self.client.overflowed(call.xid));
+        if core::mem::take(&mut endpoint.overflowed) {
+            self.give_up_overflow();
         }
         self.post_receives(endpoint, 0, Effort::Try);
+    }
+
+    /// Too long a message has ended the connection. If only one call can have caused that, it
+    /// fails: sending it again would end the next connection too, for ever.
+    #[cold]
+    fn give_up_overflow(&self) {
+        let mut suspects = self.calls.iter().filter(|call| {
+            let fits = call.room.size().saturating_add(MIN_SIZE) <= self.terms.receive;
+            // A server keeps to the size of a data item, but GETXATTR does not even give it one.
+            call.window.is_empty() && call.room.pages > 0 && !(call.room.eligible && fits)
+        });
+        let (Some(call), None) = (suspects.next(), suspects.next()) else {
+            return;
+        };
+        if let Some(rpc) = self.awaiting(call) {
+            log::client(format_args!(
+                "{}: the reply to call {:#010x} does not fit the inline threshold",
+                self.client.address(),
+                call.xid
+            ));
+            rpc.complete(Err(EMSGSIZE));
+        }
+    }
+
+    /// The RPC of `call`, if that still wants its reply.
+    fn awaiting(&self, call: &Pending) -> Option<Awaiting> {
+        call.abandoned
+            .is_none()
+            .then(|| self.client.xprt.awaiting(call.xid))?
     }
 
     fn dispatch(&mut self, endpoint: &mut Endpoint, message: Message) {
@@ -120,12 +147,7 @@ impl Session {
     /// Hands up the reply of a fenced `call`, if it has one that is still wanted.
     pub(super) fn deliver(&self, call: &mut Pending) -> Option<Message> {
         let (message, outcome) = call.reply.take()?;
-        let Some(mut rpc) = call
-            .abandoned
-            .is_none()
-            .then(|| self.client.xprt.awaiting(call.xid))
-            .flatten()
-        else {
+        let Some(mut rpc) = self.awaiting(call) else {
             return Some(message);
         };
         let [_, staging] = &call.staging;

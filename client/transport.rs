@@ -50,8 +50,6 @@ pub(super) struct Status {
     pub(super) threshold: usize,
     pub(super) last_disconnect: Option<Reason>,
     pub(super) last_error: Option<Reason>,
-    /// The last call that was alone in flight when too long a message came, and how often it was.
-    pub(super) overflows: (u32, u32),
 }
 
 pub(super) struct Shared {
@@ -136,23 +134,6 @@ impl Client {
             (status.strategy, status.max_payload) = (None, payload);
         }
         must
-    }
-
-    /// Too long a message has ended a connection on which only `xid` was in flight.
-    pub(super) fn overflowed(&self, xid: u32) {
-        let (suspect, times) = &mut self.shared.lock().status.overflows;
-        *times = if *suspect == xid {
-            times.saturating_add(1)
-        } else {
-            1
-        };
-        *suspect = xid;
-    }
-
-    /// Whether the reply to `xid` would only end another connection. Each connection starts with
-    /// one credit, so such a call soon is alone.
-    pub(super) fn always_overflows(&self, xid: u32) -> bool {
-        matches!(self.status().overflows, (suspect, 2..) if suspect == xid)
     }
 
     pub(super) fn lost(&self, loss: Loss) {
@@ -252,7 +233,6 @@ impl Transport for Client {
                 threshold: MIN_INLINE,
                 last_disconnect: None,
                 last_error: None,
-                overflows: (0, 0),
             },
             request: None,
             loss: None,
