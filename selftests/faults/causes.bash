@@ -220,7 +220,6 @@ fault_memory() {
 	fault_disconnect
 	_await_io
 	$1 umount "/tmp/$1/ballast"
-	_mended=
 }
 
 # _has_moved PID DESCRIPTOR
