@@ -41,7 +41,7 @@ impl Session {
         let mut suspects = self.calls.iter().filter(|call| {
             let fits = call.room.size().saturating_add(MIN_SIZE) <= self.terms.receive;
             // A server keeps to the size of a data item, but GETXATTR does not even give it one.
-            call.window.is_empty() && call.room.pages > 0 && !(call.room.eligible && fits)
+            call.window.is_empty() && (!fits || (call.room.pages > 0 && !call.room.eligible))
         });
         let (Some(call), None) = (suspects.next(), suspects.next()) else {
             return;
