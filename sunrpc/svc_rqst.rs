@@ -141,7 +141,9 @@ impl<C: Context> Incoming<'_, C> {
             (*context).notes = Some(parts.notes.into());
             (*context).pages.hold(rqst, parts.result_size);
             let mut span = parts.arguments;
-            if is_null_procedure(span) {
+            let (head, body, tail) = span.parts();
+            // Linux 7.2 defers a call without pages as if all of it were in the head.
+            if is_null_procedure(span) || (tail.len > 0 && (head.len == 0 || body.len == 0)) {
                 span = self.copy_to_own_pages(span);
             }
             let (mut head, mut body, tail) = span.parts();
