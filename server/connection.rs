@@ -11,11 +11,7 @@ use crate::sys::registry::{self, Report};
 use crate::sys::{memory::Effort, net::Net, span::Span, time, trace};
 use crate::verbs::{Config, Endpoint, Id, Link, Reason, Side};
 use core::{fmt, net::SocketAddr};
-use kernel::{
-    prelude::*,
-    sync::atomic::{Atomic, Relaxed},
-    sync::Arc,
-};
+use kernel::{prelude::*, sync::atomic::Atomic, sync::Arc};
 
 /// How a reply waits for memory: this long, this many times.
 const SHORTAGE_MS: u32 = 20;
@@ -49,10 +45,7 @@ impl Client {
             global_key: false,
         };
         let no_memory = Reason::at("setting up the connection");
-        let for_doorbell = service.clone();
-        (id.signals()
-            .set_doorbell(move || for_doorbell.set_readable(true)))
-        .map_err(&no_memory)?;
+        (id.signals().set_doorbell(service.clone())).map_err(&no_memory)?;
         let mut endpoint = Endpoint::new(id, &config)?;
 
         let peer = Peer {
@@ -60,7 +53,8 @@ impl Client {
             net: net.inode(),
             address,
             service,
-            writable: Atomic::new(true),
+            writable: Arc::new(Atomic::new(true), GFP_KERNEL)
+                .map_err(|error| no_memory(error.into()))?,
         };
         let peer = Arc::new(peer, GFP_KERNEL).map_err(|error| no_memory(error.into()))?;
         let responder =
@@ -93,8 +87,8 @@ impl Client {
 impl Connection for Client {
     type Context = Request;
 
-    fn is_writable(&self) -> bool {
-        self.peer.writable.load(Relaxed)
+    fn writable(&self) -> Arc<Atomic<bool>> {
+        self.peer.writable.clone()
     }
 
     fn receive(&self, thread: &mut Incoming<'_, Request>) {

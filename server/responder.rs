@@ -43,7 +43,7 @@ pub(super) struct Peer {
     pub(super) address: SocketAddr,
     pub(super) service: Service,
     /// No reply waits for room in the Send Queue.
-    pub(super) writable: Atomic<bool>,
+    pub(super) writable: Arc<Atomic<bool>>,
 }
 
 pub(super) struct Responder {

@@ -28,11 +28,8 @@ impl ReplyPages {
         let count = (size.div_ceil(PAGE_SIZE).saturating_add(1)).min(own.len());
         if self.0.reserve(count, Effort::Try.flags()).is_ok() {
             // SAFETY: Each entry is a page that the thread has allocated.
-            for page in own
-                .iter()
-                .take(count)
-                .map_while(|&page| unsafe { Page::get(page) })
-            {
+            let get = |&page| unsafe { Page::get(page) };
+            for page in own.iter().take(count).map_while(get) {
                 // The room was just reserved.
                 let _ = self.0.push_within_capacity(page);
             }

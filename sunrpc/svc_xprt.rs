@@ -4,9 +4,9 @@
 
 use super::{new_weak, span_of, Context, Held, Incoming, Setup, Weak};
 use crate::sys::compat::{IrqSave, EALREADY};
-use crate::sys::module::Loading;
 use crate::sys::net::{Net, RawAddress};
 use crate::sys::{c, span::Span, to_usize};
+use crate::sys::{doorbell::Doorbell, module::Loading};
 use core::{any::TypeId, marker::PhantomData, net::SocketAddr, ptr};
 use kernel::{
     error::to_result,
@@ -57,6 +57,14 @@ impl Service {
     }
 }
 
+// SAFETY: The lock keeps interrupts off. Under it sunrpc only changes bits and a lock-free list,
+// wakes a thread, and asks `Ops::has_wspace`, which reads an atomic.
+unsafe impl Doorbell for Service {
+    fn ring(&self) {
+        self.set_readable(true);
+    }
+}
+
 /// A listening transport. Its methods may sleep.
 pub(crate) trait Listener: Send + Sync + Sized + 'static {
     type Connection: Connection;
@@ -76,14 +84,14 @@ pub(crate) struct Accepted<C> {
     pub(crate) remote: SocketAddr,
 }
 
-/// An accepted transport. Its methods but `is_writable` may sleep, and many threads call them at
+/// An accepted transport. Its methods may sleep, and many threads call them at
 /// once, also after `detach`.
 pub(crate) trait Connection: Send + Sync + Sized + 'static {
     type Context: Context;
 
     /// Whether a thread should take another call. After `false`, call [`Service::set_readable`]
-    /// when that changes.
-    fn is_writable(&self) -> bool;
+    /// when that changes. This is asked for once, since interrupts read it.
+    fn writable(&self) -> Arc<Atomic<bool>>;
 
     fn receive(&self, thread: &mut Incoming<'_, Self::Context>);
 
@@ -103,7 +111,7 @@ type NotesOf<C> = <<C as Connection>::Context as Context>::Notes;
 enum State<L: Listener> {
     Unused,
     Listener(Arc<L>),
-    Connection(Arc<L::Connection>),
+    Connection(Arc<L::Connection>, Arc<Atomic<bool>>),
 }
 
 #[repr(C)]
@@ -206,7 +214,7 @@ impl<L: Listener> Ops<L> {
     unsafe fn connection<'a>(xprt: *mut c::svc_xprt) -> Option<&'a Arc<L::Connection>> {
         // SAFETY: As for this function.
         match unsafe { Self::state(xprt) } {
-            State::Connection(connection) => Some(connection),
+            State::Connection(connection, _) => Some(connection),
             _ => None,
         }
     }
@@ -298,7 +306,8 @@ impl<L: Listener> Ops<L> {
                 );
                 // The duplicate request cache compares ports, and each connection has a new one.
                 c::rrs_set_port((&raw mut (*xprt).xpt_remote).cast(), 0);
-                Ok(State::Connection(connection))
+                let writable = connection.writable();
+                Ok(State::Connection(connection, writable))
             })
         };
         made.unwrap_or(ptr::null_mut())
@@ -306,9 +315,10 @@ impl<L: Listener> Ops<L> {
 
     unsafe extern "C" fn has_wspace(xprt: *mut c::svc_xprt) -> c_int {
         // SAFETY: The transport is live. It is only asked once it is no longer busy being made.
-        unsafe { Self::connection(xprt) }
-            .is_none_or(|connection| connection.is_writable())
-            .into()
+        match unsafe { Self::state(xprt) } {
+            State::Connection(_, writable) => writable.load(Relaxed).into(),
+            _ => 1,
+        }
     }
 
     unsafe extern "C" fn recvfrom(rqst: *mut c::svc_rqst) -> c_int {
@@ -365,7 +375,7 @@ impl<L: Listener> Ops<L> {
             (*xprt.cast::<Allocation<L>>()).weak.clear();
             match Self::state(xprt) {
                 State::Listener(listener) => listener.detach(),
-                State::Connection(connection) => connection.detach(),
+                State::Connection(connection, _) => connection.detach(),
                 State::Unused => {}
             }
         }

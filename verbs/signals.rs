@@ -2,12 +2,12 @@
 
 //! What the RDMA core's callbacks share with the owner of a connection.
 //!
-//! A callback records what happened and kicks a job. It takes no lock and frees nothing, so it can
-//! run in any context and cannot deadlock with teardown.
+//! A callback records what happened and kicks a job. It neither sleeps nor frees anything, so it
+//! can run in any context and cannot deadlock with teardown.
 
 use super::Reason;
 use crate::sys::compat::ECONNREFUSED;
-use crate::sys::{c, work::Job, work::Lane};
+use crate::sys::{c, doorbell::Doorbell, work::Job, work::Lane};
 use core::slice;
 use kernel::{
     prelude::*,
@@ -65,7 +65,7 @@ pub(crate) struct Signals {
     stage: Atomic<u32>,
     pub(super) greeting: SetOnce<Greeting>,
     port_down: Atomic<bool>,
-    doorbell: SetOnce<KBox<dyn Fn() + Send + Sync>>,
+    doorbell: SetOnce<KBox<dyn Doorbell>>,
 }
 
 impl Signals {
@@ -81,9 +81,9 @@ impl Signals {
         Ok(Arc::new(signals, GFP_KERNEL)?)
     }
 
-    /// Has a message call `doorbell` in place of the job, maybe in an interrupt. Whoever that wakes
-    /// must call [`Link::serve`](super::Link::serve).
-    pub(crate) fn set_doorbell(&self, doorbell: impl Fn() + Send + Sync + 'static) -> Result {
+    /// Has a message ring `doorbell` in place of kicking the job. Whoever that wakes must call
+    /// [`Link::serve`](super::Link::serve).
+    pub(crate) fn set_doorbell(&self, doorbell: impl Doorbell) -> Result {
         self.doorbell.populate(KBox::new(doorbell, GFP_KERNEL)?);
         Ok(())
     }
@@ -183,7 +183,7 @@ pub(super) unsafe extern "C" fn on_receive(_: *mut c::ib_cq, context: *mut c_voi
     // SAFETY: The context is valid by the contract.
     let signals = unsafe { &*context.cast::<Signals>() };
     match signals.doorbell.as_ref() {
-        Some(doorbell) => doorbell(),
+        Some(doorbell) => doorbell.ring(),
         None => signals.job.kick(),
     }
 }

@@ -4,7 +4,10 @@
 
 use fastrand::Rng;
 use std::io::{stderr, Write};
-use std::{backtrace::Backtrace, cell::RefCell, fmt::Display, ops::RangeBounds, process};
+use std::{
+    backtrace::Backtrace, cell::Cell, cell::RefCell, fmt::Display, ops::RangeBounds, process,
+};
+use std::{panic, sync::Once};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fault {
@@ -59,7 +62,6 @@ pub(crate) enum Seen {
 
 struct Dice {
     rng: Rng,
-    seed: u64,
     plan: Plan,
     /// For each kind of fault: the chances so far, and in a storm one in how many is taken.
     chances: [usize; 5],
@@ -74,16 +76,26 @@ const STORM_FAULTS: usize = 12;
 
 thread_local!(static DICE: RefCell<Option<Dice>> = const { RefCell::new(None) });
 
+thread_local!(static RUN: Cell<Option<(u64, Plan)>> = const { Cell::new(None) });
+
 fn with<T>(action: impl FnOnce(&mut Dice) -> T) -> T {
     DICE.with_borrow_mut(|dice| action(dice.as_mut().expect("a run")))
 }
 
 pub(crate) fn start(seed: u64, plan: Plan) {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let usual = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| match RUN.get() {
+            Some(_) => broken(panic),
+            None => usual(panic),
+        }));
+    });
+    RUN.set(Some((seed, plan)));
     let mut rng = Rng::with_seed(seed);
     let odds = [300, 80, 500, 60, 200].map(|odds| odds << rng.usize(..4));
     DICE.set(Some(Dice {
         rng,
-        seed,
         plan,
         chances: [0; 5],
         odds,
@@ -91,6 +103,11 @@ pub(crate) fn start(seed: u64, plan: Plan) {
         spared: false,
         seen: 0,
     }));
+}
+
+/// From here on a panic is not the fault of a run.
+pub(crate) fn stop() {
+    RUN.set(None);
 }
 
 pub(crate) fn number(range: impl RangeBounds<usize>) -> usize {
@@ -151,13 +168,13 @@ pub(crate) fn has_seen(seen: Seen) -> bool {
 
 /// Ends the process. Unwinding would run the destructors of a module that has gone wrong.
 pub(crate) fn broken(rule: impl Display) -> ! {
-    let (seed, plan) = with(|dice| (dice.seed, dice.plan));
+    let (seed, plan) = RUN.get().expect("a run");
     let trace = Backtrace::capture();
     let _ = writeln!(
         stderr(),
         "\nbroken with SEED={seed}, {plan:?}: {rule}\n{trace}"
     );
-    process::exit(1)
+    process::abort()
 }
 
 pub(crate) fn require(holds: bool, otherwise: &str) {

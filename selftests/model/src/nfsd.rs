@@ -156,7 +156,7 @@ impl Nfsd {
         {
             if service.closing.load(Relaxed) {
                 tasks.push(Task::Detach(index));
-            } else if service.readable.load(Relaxed) && client.is_writable() {
+            } else if service.readable.load(Relaxed) && client.writable().load(Relaxed) {
                 tasks.push(Task::Receive(index));
             }
         }

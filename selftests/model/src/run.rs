@@ -136,4 +136,5 @@ pub(crate) fn run(seed: u64, plan: Plan, load: Load) {
         kernel::alloc::live() == before,
         "a box or a reference was leaked",
     );
+    dice::stop();
 }

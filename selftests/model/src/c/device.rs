@@ -217,12 +217,10 @@ impl Device {
         if !dice::has_seen(Seen::ReplyBeforeSendCompleted) && qp.sends.iter().any(is_its_call) {
             dice::note(Seen::ReplyBeforeSendCompleted);
         }
+        let ended = qp.ended;
         self.receive(peer, wc, &mut message).map_or_else(
             || {
-                require(
-                    dice::has_struck(Fault::Memory),
-                    "a message found no Receive",
-                );
+                require(ended, "a message found no Receive");
                 IB_WC_RETRY_EXC_ERR
             },
             |()| IB_WC_SUCCESS,

@@ -125,8 +125,8 @@ impl Buffer {
             )
         });
         // SAFETY: A slice of `Page` is an array of `struct page *`.
-        let mut blocks =
-            unsafe { std::slice::from_raw_parts(pages.as_ptr().cast(), pages.len()) }.to_vec();
+        let raw = unsafe { std::slice::from_raw_parts(pages.as_ptr().cast(), pages.len()) };
+        let mut blocks = raw.to_vec();
         blocks[0] = slab.as_ref().map_or(blocks[0], Bytes::as_ptr);
         Self {
             shape,

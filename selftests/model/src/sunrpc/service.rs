@@ -2,7 +2,7 @@
 
 //! The server's side of sunrpc.
 
-use crate::sys::span::Span;
+use crate::sys::{doorbell::Doorbell, span::Span};
 use kernel::prelude::*;
 use kernel::sync::atomic::{Atomic, Relaxed};
 use std::sync::Arc;
@@ -33,6 +33,13 @@ impl Service {
     }
 }
 
+// SAFETY: It only stores to an atomic.
+unsafe impl Doorbell for Service {
+    fn ring(&self) {
+        self.set_readable(true);
+    }
+}
+
 pub(crate) trait Context {
     type Notes;
     fn parts(&mut self) -> Parts<'_, Self::Notes>;
@@ -60,7 +67,7 @@ type Notes<C> = <<C as Connection>::Context as Context>::Notes;
 
 pub(crate) trait Connection {
     type Context: Context;
-    fn is_writable(&self) -> bool;
+    fn writable(&self) -> kernel::sync::Arc<Atomic<bool>>;
     fn receive(&self, thread: &mut Incoming<'_, Self::Context>);
     fn mark_item(notes: &mut Notes<Self>, offset: u32, len: u32);
     fn reply(&self, header: &[u8], notes: &mut Notes<Self>, reply: Span<'_>);
