@@ -2,10 +2,10 @@
 # SPDX-License-Identifier: GPL-2.0
 # kselftest: each half survives a seeded bad peer, in bounded memory, beside a good mount
 # pairs: rs-rs
-# cases: server-1500 client-1500
-# quick: all
+# cases: server-1500 client-1500 server-100000 client-100000
+# quick: rs-rs/server-1500 rs-rs/client-1500
 # needs: tools
-# timeout: 200
+# timeout: 600
 
 # shellcheck source=selftests/conform/memory.bash
 . "$SELFTESTS/conform/memory.bash"
@@ -18,7 +18,7 @@ good_client() {
 		round_trip 70001 >/dev/null
 		"$half" kernel_memory >>memory
 		rounds=$((rounds + 1))
-		sleep 0.5
+		sleep $((messages > 10000 ? 2 : 0)).5
 	done
 	expect "verified round trips" "$rounds" -ge 2
 }
@@ -30,8 +30,11 @@ good_client &
 good=$!
 
 where=("$CLIENT")
-[[ $half == client ]] || where=("$SERVER" "$EXPORT" --bursts $((messages > 10000 ? 12 : 1)))
-report=$(rpcrdma stress -W $((20 * SLOW)) "$half" "${where[@]}" --messages "$messages" --seed 1)
+[[ $half == client ]] || where=("$SERVER" "$EXPORT")
+bursts=$((messages > 10000 ? 12 : 1))
+[[ $half == server ]] || bursts=$((messages > 10000 ? 4 : 0))
+report=$(rpcrdma stress -W $((20 * SLOW)) "$half" "${where[@]}" --messages "$messages" \
+	--bursts $bursts --seed 1)
 touch stop
 wait "$good"
 

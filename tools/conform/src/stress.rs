@@ -15,6 +15,21 @@ use crate::{
     server::{Target, peer::Peer, v3},
 };
 
+/// Messages that are sent without waiting in between.
+const BURST: u32 = 14;
+
+/// What a bad peer is to do.
+#[derive(Clone, Copy, Debug)]
+pub struct Plan {
+    /// Picks the messages.
+    pub seed: u64,
+    /// How many bad messages to send.
+    pub messages: u64,
+    /// Many bad messages cost a transfer or a connection. So many bursts of those that do not
+    /// follow each handful, which makes a long run much shorter.
+    pub bursts: u8,
+}
+
 /// What a bad peer did.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tally {

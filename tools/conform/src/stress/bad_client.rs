@@ -3,7 +3,7 @@
 //! A client that misbehaves.
 
 use super::{
-    Tally,
+    BURST, Plan, Tally,
     mutate::{Random, spoil},
 };
 use crate::{
@@ -25,19 +25,15 @@ use std::{
 const BATCH: u32 = 6;
 /// Batches on one connection, unless the server ends it.
 const BATCHES: usize = 40;
-/// Messages in a burst of those that the transport itself must turn away.
-const BURST: u32 = 14;
 
-/// Sends `messages` bad messages, then checks that the server still works.
-///
-/// Many of them are still calls, which cost the server a transfer or us a connection. `bursts`
-/// of messages that are not follow each batch, and make a long run much shorter.
-pub fn against_server(target: &Target, seed: u64, messages: u64, bursts: u8) -> Check<Tally> {
+/// Sends bad messages, then checks that the server still works. Those in bursts are too damaged
+/// to be calls.
+pub fn against_server(target: &Target, plan: Plan) -> Check<Tally> {
     let file = target.scratch(&mut target.connect()?)?;
     let mut tally = Tally::default();
-    while tally.messages < messages {
+    while tally.messages < plan.messages {
         // Each connection has a stream of its own, so timing cannot shift the next.
-        let mut random = Random(seed ^ (tally.connections << 32));
+        let mut random = Random(plan.seed ^ (tally.connections << 32));
         let size = 1024 << random.below(4);
         let step = format!("connection {}", tally.connections + 1);
         let mut session = || {
@@ -51,7 +47,7 @@ pub fn against_server(target: &Target, seed: u64, messages: u64, bursts: u8) -> 
                 4 => stall(&mut peer, &good, &mut tally),
                 // Leave with a transfer under way.
                 6 => peer.link.send(&good[random.below(good.len())], None),
-                _ => batches(&mut peer, &good, &mut random, &mut tally, messages, bursts),
+                _ => batches(&mut peer, &good, &mut random, &mut tally, plan),
             };
             match outcome {
                 Err(error @ Error::Timeout(..)) => Err(error.into()),
@@ -90,13 +86,12 @@ fn batches(
     good: &[Vec<u8>],
     random: &mut Random,
     tally: &mut Tally,
-    messages: u64,
-    bursts: u8,
+    plan: Plan,
 ) -> rpcrdma::Result<()> {
     let limit = peer.link.terms().send_threshold;
     for _ in 0..BATCHES {
         for _ in 0..BATCH.min(peer.granted.saturating_sub(1)).max(1) {
-            if tally.messages == messages {
+            if tally.messages == plan.messages {
                 return synchronise(peer);
             }
             let mut message = good[random.below(good.len())].clone();
@@ -112,9 +107,9 @@ fn batches(
             tally.messages += 1;
         }
         synchronise(peer)?;
-        for _ in 0..bursts {
+        for _ in 0..plan.bursts {
             let room = BURST.min(peer.granted.saturating_sub(1)).max(1);
-            let count = (messages - tally.messages).min(room.into());
+            let count = (plan.messages - tally.messages).min(room.into());
             let burst: Vec<_> = (0..count).map(|_| no_call(random, good, limit)).collect();
             peer.link.send_all(&burst)?;
             tally.messages += count;

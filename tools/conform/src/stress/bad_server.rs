@@ -3,7 +3,7 @@
 //! A server that misbehaves.
 
 use super::{
-    Tally,
+    BURST, Plan, Tally,
     mutate::{Random, spoil},
 };
 use crate::{
@@ -33,26 +33,36 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// Sends `messages` bad messages to this machine's client, a quarter of them on
-/// an NFSv4.1 mount, and checks that each mount then still works.
-pub fn against_client(host: &Host, seed: u64, messages: u64) -> Check<Tally> {
-    let (mut tally, mut random) = (Tally::default(), Random(seed));
-    for (v4, goal) in [(false, messages - messages / 4), (true, messages)] {
+/// Threads that make calls of every form.
+const WORKERS: usize = 4;
+/// Calls that are kept waiting, so that the client has Receives for a burst. A message that finds
+/// none is repeated only after 655 ms.
+const WAITING: u32 = BURST + 4;
+
+/// Sends bad messages to this machine's client, a quarter of them on an NFSv4.1 mount, and checks
+/// that each mount then still works. Those in bursts are for a call that has had its reply.
+pub fn against_client(host: &Host, plan: Plan) -> Check<Tally> {
+    let (mut tally, mut random) = (Tally::default(), Random(plan.seed));
+    let all = plan.messages;
+    for (v4, messages) in [(false, all - all / 4), (true, all)] {
+        let plan = Plan { messages, ..plan };
         let options = Options {
             v4,
             ..Options::stating(terms::stating(2048, 2048, true))
         };
         let mut rig = Rig::mount(host, options)?;
+        let waiting = if plan.bursts > 0 { WAITING } else { 0 };
+        rig.mock.grant = rig.mock.grant.max(waiting + WORKERS as u32);
         let done = Arc::new(AtomicBool::new(false));
         let start = |worker| {
             let done = done.clone();
             rig.start(move |directory| {
-                busy(directory, v4, worker, &done);
+                busy(directory, v4 || worker >= WORKERS, worker, &done);
                 Ok(())
             })
         };
-        let jobs: Vec<_> = (0..4).map(start).collect();
-        let outcome = misbehave(&mut rig, host, &mut random, &mut tally, goal);
+        let jobs: Vec<_> = (0..WORKERS + waiting as usize).map(start).collect();
+        let outcome = misbehave(&mut rig, host, &mut random, &mut tally, plan);
         done.store(true, Relaxed);
         outcome?;
         // A call that was lost to a fault is sent again on a new connection.
@@ -69,8 +79,8 @@ pub fn against_client(host: &Host, seed: u64, messages: u64) -> Check<Tally> {
     Ok(tally)
 }
 
-/// Keeps calls of every form coming. A bad reply may rightly fail any of them.
-fn busy(directory: &Path, v4: bool, worker: usize, done: &AtomicBool) {
+/// Keeps calls coming, of one form or of all. A bad reply may rightly fail any of them.
+fn busy(directory: &Path, plain: bool, worker: usize, done: &AtomicBool) {
     let list = || {
         rustix::fs::fadvise(File::open(directory)?, 0, None, Advice::DontNeed)?;
         fs::read_dir(directory)?.try_for_each(|entry| entry.map(drop))
@@ -78,7 +88,7 @@ fn busy(directory: &Path, v4: bool, worker: usize, done: &AtomicBool) {
     for turn in (worker..).take_while(|_| !done.load(Relaxed)) {
         let size = [100, 4097, 9002][turn % 3];
         match turn % 8 {
-            _ if v4 => drop(work::probe(directory)),
+            _ if plain => drop(work::probe(directory)),
             0..=3 => drop(work::read(turn % 1000, size)(directory)),
             4..=6 => drop(work::write(size)(directory)),
             _ => drop(list()),
@@ -91,11 +101,11 @@ fn misbehave(
     host: &Host,
     random: &mut Random,
     tally: &mut Tally,
-    goal: u64,
+    plan: Plan,
 ) -> Check {
     let (mut heard, mut turn) = (Instant::now(), 0u64);
     let mut held: Option<Incoming> = None;
-    while tally.messages < goal {
+    while tally.messages < plan.messages {
         ensure!(
             heard.elapsed() < host.timeout,
             "the client has stopped calling"
@@ -116,7 +126,7 @@ fn misbehave(
             continue;
         }
         for call in call.into_iter().chain(held.take()) {
-            if respond(rig, &call, turn, random, tally, goal).is_err() {
+            if respond(rig, &call, turn, random, tally, plan).is_err() {
                 rig.mock.hang_up();
                 break;
             }
@@ -132,7 +142,7 @@ fn respond(
     turn: u64,
     random: &mut Random,
     tally: &mut Tally,
-    goal: u64,
+    plan: Plan,
 ) -> Check {
     let (header, payload) = rig.mock.prepare(call)?;
     let program = rig.mock.sessions.callback_program.unwrap_or(0x4000_0000);
@@ -165,7 +175,7 @@ fn respond(
     for index in 0..=count {
         if index == truth_at {
             link.send(&truth, None)?;
-        } else if tally.messages < goal {
+        } else if tally.messages < plan.messages {
             let message = match random.below(16) {
                 0 if index > truth_at => truth.clone(),
                 1 => spoil(random, &reverse_header, reverse.bytes(), limit, 2),
@@ -174,6 +184,12 @@ fn respond(
             link.send(&message, None)?;
             tally.messages += 1;
         }
+    }
+    for _ in 0..plan.bursts {
+        let count = (plan.messages - tally.messages).min(BURST.into());
+        let spoilt = |_| spoil(random, &header, &payload, limit, 2);
+        link.send_all(&(0..count).map(spoilt).collect::<Vec<_>>())?;
+        tally.messages += count;
     }
     Ok(())
 }

@@ -31,9 +31,6 @@ enum Mode {
         server: ServerArgs,
         #[command(flatten)]
         plan: Plan,
-        /// After each 6 messages, send this many bursts of 14 that are too damaged to be calls
-        #[arg(short, long, default_value_t = 0)]
-        bursts: u8,
     },
     /// Be a bad server to this machine's kernel, which this may crash (needs root)
     Client {
@@ -63,6 +60,19 @@ struct Plan {
     /// Picks the messages
     #[arg(short, long, default_value_t = 1)]
     seed: u64,
+    /// After each handful of messages, send this many bursts of 14 that cost no transfer
+    #[arg(short, long, default_value_t = 0)]
+    bursts: u8,
+}
+
+impl From<&Plan> for stress::Plan {
+    fn from(plan: &Plan) -> Self {
+        Self {
+            seed: plan.seed,
+            messages: plan.messages,
+            bursts: plan.bursts,
+        }
+    }
 }
 
 fn report(plan: &Plan, outcome: Check<Tally>, output: Output) -> Outcome {
@@ -101,23 +111,15 @@ fn hold(target: &Target, connections: u16, duration: Duration, output: Output) -
 
 pub fn run(args: &Args, output: Output) -> Outcome {
     match &args.mode {
-        Mode::Server {
-            server,
-            plan,
-            bursts,
-        } => {
+        Mode::Server { server, plan } => {
             let target = server.open(args.timeout)?;
-            let outcome = stress::against_server(&target, plan.seed, plan.messages, *bursts);
+            let outcome = stress::against_server(&target, plan.into());
             close(target);
             report(plan, outcome, output)
         }
         Mode::Client { client, plan } => {
             let host = client.open(args.timeout)?;
-            report(
-                plan,
-                stress::against_client(&host, plan.seed, plan.messages),
-                output,
-            )
+            report(plan, stress::against_client(&host, plan.into()), output)
         }
         Mode::Hold {
             server,
