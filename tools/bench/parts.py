@@ -12,11 +12,10 @@ from functools import partial
 from pathlib import Path
 
 from . import load, multipath, probes, profile, programs, recovery
-from .plan import CONNECTIONS, MIB, RUST, WORKLOADS, BenchError, Contender, Job, Workload
+from .plan import CONNECTIONS, CROWDS, MIB, RUST, WORKLOADS, BenchError, Contender, Job, Workload
 from .results import Sample
 from .rig import Mount, Rig, check_server
 
-CROWDS = (50, 500)
 _SETTLE_SECONDS = 3
 _STREAM = Workload("stream", "", "write", 32, MIB, 4)
 _ALLOCATION_MIX = {"read-4k": 8, "write-4k": 8, "read-1m": 1, "write-1m": 1, "stat": 8}
@@ -61,21 +60,25 @@ def _speed(rig: Rig, job: Job) -> Iterator[Sample]:
 @contextmanager
 def _counting(rig: Rig, totals: dict[str, int], *, rxe: bool) -> Iterator[None]:
     machines = [rig.client, rig.server] if rxe else []
-    woken = probes.wakeups(rig.server)
     before = {machine: probes.activity(machine) for machine in machines}
+    calls, woken = probes.wakeups(rig.server)
     yield
+    calls_now, woken_now = probes.wakeups(rig.server)
     spent = [probes.activity(machine) - before[machine] for machine in machines]
-    totals["wakeups"] = probes.wakeups(rig.server) - woken
+    totals.update(calls=calls_now - calls, wakeups=woken_now - woken)
     if rxe:
         totals.update(probes.device_counts(*spent))
 
 
 def _work(rig: Rig, mount: Mount, workload: Workload, count: int, *, rxe: bool) -> dict[str, float]:
-    """Return the counts for each operation."""
+    """Return the counts for each operation, and the wake-ups for each call that nfsd took."""
     totals: dict[str, int] = {}
     load.warm(mount.directory, workload)
     load.run(mount.directory, workload, count, _counting(rig, totals, rxe=rxe))
-    return {name: total / count for name, total in totals.items()}
+    calls, wakeups = totals.pop("calls"), totals.pop("wakeups")
+    if calls < count:
+        raise BenchError(f"{workload.name}: only {calls} RPCs for {count} operations")
+    return {"wakeups": wakeups / calls, **{name: total / count for name, total in totals.items()}}
 
 
 def _allocations(rig: Rig, contender: Contender, action: Callable[[], object]) -> tuple[int, int]:
@@ -163,7 +166,8 @@ def _memory(rig: Rig, job: Job) -> Iterator[Sample]:
 
 
 def _scale(rig: Rig, job: Job) -> Iterator[Sample]:
-    seconds = 0.5 if len(rig.kernels) == 1 else 10
+    """Time needs the instruction clock, and the server's memory a kernel without the peer's."""
+    seconds = 0.5 if len(rig.kernels) == 1 else 4
     for contender in rotation(job.contenders, job.rounds):
         for connections in CROWDS:
             with rig.serving(contender, listen=False):
@@ -172,9 +176,11 @@ def _scale(rig: Rig, job: Job) -> Iterator[Sample]:
                 rig.listen()
                 memory, calls, cost = programs.crowd(rig, connections, seconds)
                 check_server(contender, rig.server_state(contender), calls)
-            sample = partial(Sample, "scale", contender.name, "3", str(connections))
-            yield sample("memory", (memory - idle) / connections)
-            yield sample("cost", cost)
+            sample = partial(Sample, job.part.name, contender.name, "3", str(connections))
+            if job.part.name == "crowd":
+                yield sample("memory", (memory - idle) / connections)
+            else:
+                yield sample("cost", cost)
 
 
 def _rcat(rig: Rig, job: Job) -> Iterator[Sample]:
@@ -206,6 +212,7 @@ RUNNERS: dict[str, Callable[[Rig, Job], Iterator[Sample]]] = {
     "counts": _counts,
     "memory": _memory,
     "scale": _scale,
+    "crowd": _scale,
     "rcat": _rcat,
     "recovery": recovery.measure,
     "multipath": multipath.measure,

@@ -12,6 +12,7 @@ RUST = "rpcrdma_rs"
 C = "rpcrdma"
 CONNECTIONS = 16
 """The most that one mount can have."""
+CROWDS = (50, 500)
 
 
 class BenchError(Exception):
@@ -123,6 +124,7 @@ PARTS = {
         Part("scale", "one", ("rs",), tools=True),
         Part("rcat", "one", ("verbs",), tools=True),
         Part("wall", "two", ("rs", "rs-c", "c-rs", "c"), _IO, ("4.2",), rounds=4),
+        Part("crowd", "two", ("rs",), tools=True),
         Part("counts", "two", ("rs", "c"), (*_IO, "stat")),
         Part("strategies", "one", ("rs", "bounce", "register", "all-physical"), _IO),
         Part("recovery", "netns", ("rs", "c"), rounds=10),

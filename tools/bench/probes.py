@@ -126,10 +126,11 @@ def connects(machine: Machine) -> Iterator[Callable[[], int]]:
         yield lambda: parse_histogram(machine.read(f"{_EVENTS}/{event}/hist")[0]).total()
 
 
-def wakeups(machine: Machine) -> int:
-    """Return how often an nfsd thread has been woken."""
+def wakeups(machine: Machine) -> tuple[int, int]:
+    """Return the calls that nfsd has taken, and how often one of its threads has been woken."""
     (text,) = machine.read(_POOL_STATS)
-    return sum(int(line.split()[3]) for line in text.splitlines() if not line.startswith("#"))
+    pools = [line.split() for line in text.splitlines() if not line.startswith("#")]
+    return sum(int(pool[1]) for pool in pools), sum(int(pool[3]) for pool in pools)
 
 
 def parse_allocations(text: str) -> Counter[str]:

@@ -6,7 +6,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from statistics import median
 
-from .plan import CONTENDERS, WORKLOADS
+from .plan import CONTENDERS, CROWDS, WORKLOADS
 from .results import Ratio, Results
 
 SPEED_TARGETS = {
@@ -21,7 +21,10 @@ SPEED_TARGETS = {
     "list": {"c": 1.10, "c-tuned": 1.10},
 }
 _MEMORY_TARGETS = {"light": ("lightly used", 0.25), "loaded": ("after load at depth 32", 0.5)}
-_SCALE_TARGETS = {"memory": ("KiB per connection", 1.0), "cost": ("µs per GETATTR", 1.1)}
+_SCALE_TARGETS = {
+    "crowd": ("the server's KiB per connection", 1.0),
+    "scale": ("µs per GETATTR", 1.1),
+}
 _RECOVERY_TARGETS = {
     "outage": ("seconds from the link's return to I/O", 1.5),
     "restart": ("seconds from the server's return to I/O", 1.5),
@@ -185,12 +188,11 @@ def _memory(results: Results) -> str:
 
 
 def _scale(results: Results) -> str:
-    crowds = results.distinct("workload", part="scale")
+    crowds = [str(count) for count in CROWDS]
     rows = []
-    for name in _contenders(results, "scale"):
-        for metric, (title, limit) in _SCALE_TARGETS.items():
-            case = {"part": "scale", "contender": name, "metric": metric}
-            values = [results.value(workload=crowd, **case) for crowd in crowds]
+    for part, (title, limit) in _SCALE_TARGETS.items():
+        for name in _contenders(results, part):
+            values = [results.value(part=part, contender=name, workload=it) for it in crowds]
             verdict = ["", ""]
             if values[0] and values[-1]:
                 growth = values[-1] / values[0]
