@@ -16,6 +16,8 @@ holds_one_connection() {
 # replug_under_load ROUNDS: at each end in turn.
 replug_under_load() {
 	local round end ends=(server client)
+	# The C client does not let its device go under load.
+	[[ $CLIENT_MODULE == rs ]] || ends=(server server)
 	load_start
 	for ((round = 1; round <= $1; round++)); do
 		end=${ends[round % 2]}

@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash
-# The part of dkms.sh that runs in the lab's root.
+# The part of dkms.sh that runs in the lab's root. It leaves the module that DKMS built in $1.
 
 . selftests/lib/assert.sh
 strict
@@ -20,6 +20,7 @@ install_package
 tail -n 40 /var/lib/dkms/rpcrdma_rs/*/build/make.log 2>/dev/null || true
 installed
 echo "first build: $((SECONDS - start)) s; kept: $(du -sm "/var/cache/rpcrdma_rs/$release")"
+xzcat -f "$(modinfo -k "$release" -n rpcrdma_rs)" >"$1"
 
 # The metadata is kept, so the next build does without the source.
 rm "/usr/src/linux-source-$SERIES.tar.xz"

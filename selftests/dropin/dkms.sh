@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# kselftest: a real DKMS build gives a signed module, and the next needs no kernel source
+# kselftest: a real DKMS build gives a signed module that carries a mount, and the next needs no kernel source
 # topology: host
 # needs: deb-dkms
 # quick: none
@@ -17,4 +17,6 @@ with Turn("a DKMS build"):
     sys.exit(subprocess.call(sys.argv[1:]))' "$@"
 }
 
-in_turn $lab exec env "SERIES=$SERIES" bash selftests/dropin/dkms-build.bash
+module=${TMP#"$PWD"/}/dkms.ko
+in_turn $lab exec env "SERIES=$SERIES" bash selftests/dropin/dkms-build.bash "$module"
+KO=$module $lab test --pair rs-rs --case 4.2 client/sizes

@@ -2,7 +2,8 @@
 """pressure.py AVAILABLE TOTAL write FILE | swap
 
 Locks all memory but AVAILABLE MiB. Then fills TOTAL MiB of a file's page cache, or of anonymous
-memory, and checks every byte. Each pass drops the NFS connections half way.
+memory, and checks every byte. Each pass drops the NFS connections half way, with the shell
+function `disconnect`, which must be exported.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ from __future__ import annotations
 import mmap
 import os
 import random
+import subprocess
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -39,8 +41,7 @@ def blocks(total: int) -> Iterator[tuple[int, bytes]]:
     """Yield the offset and content of each MiB, and disconnect at the middle one."""
     for number in range(total):
         if number == total // 2:
-            for path in Path("/sys/kernel/sunrpc/xprt-switches").glob("*/xprt-*-rdma/dstaddr"):
-                path.write_text(path.read_text())
+            subprocess.run(["bash", "-c", "disconnect"], check=True)
         yield number * MIB, POOL[number * 4099 :][:MIB]
 
 

@@ -21,6 +21,8 @@ squeeze() {
 	expect connects "$(xprt_stat connects)" -ge 3
 }
 
+export -f disconnect fail
+export SLOW
 mount_nfs 3
 if [[ $CASE == writeback ]]; then
 	squeeze write "$MNT/file"
