@@ -7,6 +7,7 @@
 
 #![forbid(unsafe_code)]
 
+pub(crate) mod auth;
 pub(crate) mod call;
 pub(crate) mod chunks;
 pub(crate) mod credits;

@@ -3,6 +3,7 @@
 //! A call on its way into a service thread.
 
 use super::{kvec_of, reply_pages::ReplyPages};
+use crate::marshal::auth::needs_socket_layout;
 use crate::sys::span::{Linear, Span};
 use crate::sys::{c, to_int, to_u32, to_usize};
 use core::ops::{Deref, DerefMut};
@@ -83,10 +84,19 @@ impl<C: Context> Held<C> {
     }
 }
 
-fn is_null_procedure(call: Span<'_>) -> bool {
-    let mut procedure = [u8::MAX; 4];
-    call.after(20).read(&mut procedure);
-    procedure == [0; 4]
+fn must_be_copied(call: Span<'_>) -> bool {
+    let (head, body, tail) = call.parts();
+    let first = match head.len {
+        0 => body.len.min(PAGE_SIZE.wrapping_sub(body.base % PAGE_SIZE)),
+        len => len,
+    };
+    let word = |offset| {
+        let mut bytes = [0; 4];
+        (call.after(offset).read(&mut bytes) == 4).then(|| u32::from_be_bytes(bytes))
+    };
+    // Linux 7.2 defers a call without pages as if all of it were in the head.
+    (tail.len > 0 && (head.len == 0 || body.len == 0))
+        || needs_socket_layout(word, (first < call.len().min(PAGE_SIZE)).then_some(first))
 }
 
 /// A service thread that is ready for a call.
@@ -114,9 +124,6 @@ impl<C: Context> Incoming<'_, C> {
     }
 
     /// Lays `call` out as a socket would: a head of one page, and a full array of pages behind it.
-    ///
-    /// The null procedure carries GSS context tokens, which sunrpc copies for gssproxy trusting in
-    /// that layout. With any other, a peer could make it overrun a page or the array.
     fn copy_to_own_pages(&self, call: Span<'_>) -> Span<'_> {
         // SAFETY: The thread has filled `rq_pages` for this call, and keeps them until the next.
         let own = unsafe {
@@ -141,9 +148,7 @@ impl<C: Context> Incoming<'_, C> {
             (*context).notes = Some(parts.notes.into());
             (*context).pages.hold(rqst, parts.result_size);
             let mut span = parts.arguments;
-            let (head, body, tail) = span.parts();
-            // Linux 7.2 defers a call without pages as if all of it were in the head.
-            if is_null_procedure(span) || (tail.len > 0 && (head.len == 0 || body.len == 0)) {
+            if must_be_copied(span) {
                 span = self.copy_to_own_pages(span);
             }
             let (mut head, mut body, tail) = span.parts();

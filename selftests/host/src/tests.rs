@@ -2,6 +2,7 @@
 
 //! The tests, and what they share.
 
+mod auth;
 mod credits;
 mod path_health;
 mod path_list;
