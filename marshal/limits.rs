@@ -61,6 +61,9 @@ pub(crate) struct Device {
     pub(crate) gaps: bool,
     /// Whether `rdma_rw` registers memory on this device.
     pub(crate) transfers_need_mrs: bool,
+    /// Whether the peer's invalidation of a key ends all its access. It does not on iWARP: siw
+    /// takes one for a key that it has yet to register, and finishes a Read that began before.
+    pub(crate) fenced_by_peer: bool,
     pub(crate) page_size: usize,
 }
 
@@ -221,7 +224,7 @@ impl ClientPlan {
             terms: Terms {
                 send: Terms::expressible(settings.send),
                 receive: Terms::expressible(settings.receive),
-                remote_invalidation: strategy.uses_mrs(),
+                remote_invalidation: strategy.uses_mrs() && device.fenced_by_peer,
             },
             reads: read_depth(require("max_qp_rd_atom", device.max_qp_rd_atom, 1)?),
             region_pages,

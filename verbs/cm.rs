@@ -82,7 +82,8 @@ impl Id {
 
     /// Starts the second step, with the type of service for the path.
     pub(crate) fn resolve_route(&self, tos: Option<u8>, timeout_ms: u32) -> Result<(), Reason> {
-        // SAFETY: The id is valid, and the connection manager checks its state.
+        self.device()?;
+        // SAFETY: The id is valid and has a device. The connection manager checks its state.
         let status = unsafe {
             if let Some(tos) = tos {
                 c::rdma_set_service_type(self.as_ptr(), tos.into());

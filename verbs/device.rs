@@ -70,6 +70,7 @@ impl Device<'_> {
             },
             gaps: attrs.kernel_cap_flags & u64::from(c::IBK_SG_GAPS_REG) != 0,
             transfers_need_mrs: self.entries_per_transfer() > 1,
+            fenced_by_peer: !self.is_iwarp(),
             page_size: PAGE_SIZE,
         }
     }

@@ -66,6 +66,9 @@ impl Adapter {
     ///
     /// As for [`Adapter::map`].
     pub(super) unsafe fn map_bytes(&self, bytes: &Bytes, direction: Direction) -> Result<Mapping> {
+        if bytes.len() == 0 {
+            return Err(EINVAL);
+        }
         let fragment = Fragment {
             // SAFETY: Memory from `kmalloc` is in the linear map.
             page: unsafe { c::rrs_virt_to_page(bytes.as_ptr().cast()) },

@@ -211,7 +211,12 @@ impl Endpoint {
         self.sends
             .reserve(regions.saturating_mul(2).saturating_add(1))?;
         let mut message = self.sends.take_send()?;
-        if let Err(error) = compose(&mut message) {
+        let composed = compose(&mut message);
+        // `compose` could have swapped it for another endpoint's.
+        if !message.belongs_to(&self.adapter) {
+            return Err(EINVAL);
+        }
+        if let Err(error) = composed {
             self.sends.restore(Operation::Send(message));
             return Err(error);
         }
@@ -264,6 +269,11 @@ impl Endpoint {
         if window.sent_as.is_some() || !window.belongs_to(&self.adapter) {
             return Err(ExposeError::Unsuitable);
         }
+        // A reference to its page would not keep a buffer on the stack.
+        let borrowed = span.lender().is_none() && span.paged_len() < span.len();
+        if borrowed && matches!(access, Access::Write) {
+            return Err(ExposeError::Unsuitable);
+        }
         let result = self
             .sends
             .regions
@@ -303,7 +313,9 @@ impl Endpoint {
             ));
             return false;
         }
-        let invalidated = reply.and_then(|reply| self.receives.invalidated_by(reply));
+        // On iWARP only a local invalidation is ordered after the registration and all Reads.
+        let invalidated = (reply.and_then(|reply| self.receives.invalidated_by(reply)))
+            .filter(|_| !self.adapter.device().is_iwarp());
         let mut done = true;
         while let Some(region) = window.pop() {
             if region.key().is_some() && region.key() != invalidated {

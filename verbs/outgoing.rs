@@ -68,6 +68,10 @@ impl Outgoing {
         Ok(message)
     }
 
+    pub(super) fn belongs_to(&self, adapter: &Arc<Adapter>) -> bool {
+        Arc::ptr_eq(&self.adapter, adapter)
+    }
+
     /// The size of the message so far.
     pub(crate) fn len(&self) -> usize {
         self.len.saturating_add(self.attached)

@@ -384,7 +384,8 @@ impl SendQueue {
                 .get_mut(index)
                 .map(|entry| &mut entry.operation)
             {
-                // SAFETY: The device has flushed it, or has stopped working.
+                // SAFETY: The device has flushed it, or has not for `DRAIN_MS` and is taken for
+                // dead. Should it wake, the pages are still held.
                 unsafe { transfer.unmap(&self.adapter, qp) };
             }
         }

@@ -25,6 +25,7 @@ const RXE: Device = Device {
     max_mr_pages: 512,
     gaps: false,
     transfers_need_mrs: false,
+    fenced_by_peer: true,
     page_size: 4096,
 };
 
@@ -34,6 +35,7 @@ const SIW: Device = Device {
     max_sge_rd: 1,
     max_mr_pages: 256,
     transfers_need_mrs: true,
+    fenced_by_peer: false,
     ..RXE
 };
 
@@ -133,6 +135,18 @@ fn without_fast_registration_the_client_stays_inline() {
 }
 
 #[test]
+fn remote_invalidation_is_offered_only_where_it_fences() {
+    for fenced_by_peer in [false, true] {
+        let device = Device {
+            fenced_by_peer,
+            ..RXE
+        };
+        let plan = client_with(&device, Strategy::Frwr).unwrap();
+        assert_eq!(plan.terms.remote_invalidation, fenced_by_peer);
+    }
+}
+
+#[test]
 fn all_physical_is_bound_by_the_segment_limit() {
     for page_size in PAGE_SIZES {
         let device = Device {
@@ -212,6 +226,7 @@ fn any_device(rng: &mut Rng) -> Device {
         max_mr_pages: any_limit(rng),
         gaps: rng.bool(),
         transfers_need_mrs: rng.bool(),
+        fenced_by_peer: rng.bool(),
         page_size: PAGE_SIZES[rng.usize(..3)],
     }
 }
