@@ -30,6 +30,24 @@ impl Latch {
     }
 }
 
+/// Keeps the module from being unloaded.
+pub(super) struct Reference(());
+
+impl Reference {
+    pub(super) fn new() -> Self {
+        // SAFETY: The module is loaded, since its code runs.
+        unsafe { c::rrs_module_get() };
+        Self(())
+    }
+}
+
+impl Drop for Reference {
+    fn drop(&mut self) {
+        // SAFETY: `new` took the reference, and unloading waits until this task has left.
+        unsafe { c::rrs_module_put() };
+    }
+}
+
 /// Whether the administrator lets servers reach all of memory.
 pub(crate) fn allows_all_physical() -> bool {
     compat::is_set(crate::module_parameters::allow_all_physical.value())
@@ -77,6 +95,9 @@ impl Loading {
 impl Drop for Loading {
     fn drop(&mut self) {
         while self.kept.pop().is_some() {}
+        // The task that dropped the last reference to the module may not have left its text yet.
+        // SAFETY: Unloading may sleep.
+        unsafe { c::rrs_synchronize_rcu_tasks() };
     }
 }
 
@@ -93,7 +114,7 @@ impl<P: Program> kernel::Module for Loaded<P> {
         };
         let mut loaded = Self(loading, PhantomData);
         // SAFETY: This is the kernel's call, so nothing of the module has run yet. Both values are
-        // dropped last, when the users of the module and its registrations are gone.
+        // dropped last, when the users of the module, started jobs and registrations are gone.
         unsafe {
             loaded.0.register(|| Registry::new())?;
             loaded.0.register(|| Queues::new())?;

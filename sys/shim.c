@@ -56,6 +56,7 @@ ktime_t rrs_ktime_get(void) { return ktime_get(); }
 u32 rrs_random_below(u32 limit) { return get_random_u32_below(limit); }
 void rrs_module_get(void) { __module_get(THIS_MODULE); }
 void rrs_module_put(void) { module_put(THIS_MODULE); }
+void rrs_synchronize_rcu_tasks(void) { synchronize_rcu_tasks(); }
 struct module *rrs_this_module(void) { return THIS_MODULE; }
 void rrs_wait_zero(u32 *count) { wait_var_event(count, !smp_load_acquire(count)); }
 void rrs_wake_up_var(u32 *count) { wake_up_var(count); }

@@ -4,7 +4,7 @@
 //!
 //! The `kernel` crate can neither create a `WQ_MEM_RECLAIM` queue nor cancel or hasten work.
 
-use super::{c, memory::Scope};
+use super::{c, memory::Scope, module::Reference};
 use core::ptr;
 use kernel::{
     container_of,
@@ -83,7 +83,8 @@ type Body = Arc<dyn Fn() + Send + Sync>;
 /// A closure that runs on a [`Lane`] when asked to, never beside itself, and starts no I/O when it
 /// allocates.
 ///
-/// The closure usually holds the job's owner. [`Job::stop`] breaks that cycle.
+/// The closure usually holds the job's owner. [`Job::stop`] breaks that cycle. Until then the
+/// module cannot be unloaded, since a timer or a callback may still kick the job.
 #[derive(Clone)]
 pub(crate) struct Job(Arc<Inner>);
 
@@ -95,7 +96,7 @@ struct Inner {
     #[pin]
     work: Opaque<c::delayed_work>,
     #[pin]
-    body: SpinLock<Option<Body>>,
+    body: SpinLock<Option<(Body, Reference)>>,
     lane: Lane,
 }
 
@@ -123,7 +124,7 @@ impl Job {
     /// Sets what the job does from now on.
     pub(crate) fn start(&self, body: impl Fn() + Send + Sync + 'static) -> Result {
         let body: Body = Arc::new(body, GFP_KERNEL)?;
-        let old = self.0.body.lock().replace(body);
+        let old = self.0.body.lock().replace((body, Reference::new()));
         drop(old);
         Ok(())
     }
@@ -177,7 +178,7 @@ unsafe extern "C" fn run(work: *mut c::work_struct) {
         Arc::from_raw(container_of!(Opaque::cast_from(work), Inner, work))
     };
     let _scope = Scope::no_io();
-    let body = inner.body.lock().clone();
+    let body = inner.body.lock().as_ref().map(|(body, _)| body.clone());
     if let Some(body) = body {
         body();
     }

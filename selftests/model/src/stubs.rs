@@ -35,6 +35,13 @@ pub(crate) mod sys {
 
         pub(crate) struct Latch;
         pub(crate) struct Loading;
+        pub(crate) struct Reference;
+
+        impl Reference {
+            pub(crate) fn new() -> Self {
+                Self
+            }
+        }
 
         impl Latch {
             pub(crate) const fn new() -> Self {
