@@ -83,12 +83,13 @@ impl Session {
                 trace::xprtrdma_cb_call(self.client.id, xid, rpc.len());
                 match callbacks.add(rpc) {
                     Ok(()) => self.client.chores.kick(),
-                    Err(_) => self.discard(
-                        event,
-                        xid,
-                        rpc.len(),
-                        &"a callback that there is no room for",
-                    ),
+                    Err(error) => {
+                        let what = match error == EINVAL {
+                            true => "a callback that is unaligned or longer than a page",
+                            false => "a callback that there is no room for",
+                        };
+                        self.discard(event, xid, rpc.len(), &what)
+                    }
                 }
             }
             Reverse::Chunked => {

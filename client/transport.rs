@@ -11,7 +11,7 @@ use super::sysctls;
 use crate::marshal::credits::CLIENT_REVERSE;
 use crate::marshal::limits::{Strategy, MAX_CREDITS, MAX_PAYLOAD};
 use crate::marshal::{header::MIN_SIZE, private_data::MIN_INLINE};
-use crate::sunrpc::{Call, Class, ConnectLock, Setup, Statistics, Transport, Xprt};
+use crate::sunrpc::{Class, ConnectLock, Offer, Setup, Statistics, Transport, Xprt};
 use crate::sys::compat::ENOTCONN;
 use crate::sys::registry::{self, Report};
 use crate::sys::work::{Job, Lane};
@@ -268,11 +268,11 @@ impl Transport for Client {
         this.dial.kick();
     }
 
-    fn send(this: &Arc<Self>, call: &Call<'_>) -> Result {
-        if !this.moveable.load(Relaxed) && call.is_moveable() {
+    fn send(this: &Arc<Self>, offer: &Offer<'_>) -> Result {
+        if !this.moveable.load(Relaxed) && offer.is_moveable() {
             this.moveable.store(true, Relaxed);
         }
-        this.transmit(|session, endpoint| session.send(endpoint, call))
+        this.transmit(|session, endpoint| offer.open(|call| session.send(endpoint, call)))
     }
 
     fn abandon(&self, xid: u32) {

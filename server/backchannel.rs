@@ -6,7 +6,7 @@ use super::{connection::Client, listener::Port, responder::Responder};
 use crate::marshal::credits::{Allowance, SERVER_REVERSE};
 use crate::marshal::header::{Prefix, MIN_SIZE};
 use crate::marshal::xdr::word;
-use crate::sunrpc::{Call, Class, ConnectLock, Setup, Transport, Xprt};
+use crate::sunrpc::{Call, Class, ConnectLock, Offer, Setup, Transport, Xprt};
 use crate::sys::compat::{ENOBUFS, ENOTCONN};
 use crate::sys::{memory::Effort, trace};
 use crate::verbs::Endpoint;
@@ -108,11 +108,10 @@ impl Transport for Caller {
         lock.finish(this.client.link.reason().map_or(Ok(()), |_| Err(EPIPE)));
     }
 
-    fn send(this: &Arc<Self>, call: &Call<'_>) -> Result {
-        let sent = this
-            .client
-            .link
-            .with(|responder, endpoint| responder.call_back(endpoint, &this.xprt, call));
+    fn send(this: &Arc<Self>, offer: &Offer<'_>) -> Result {
+        let sent = this.client.link.with(|responder, endpoint| {
+            offer.open(|call| responder.call_back(endpoint, &this.xprt, call))
+        });
         let sent = sent.unwrap_or(Err(ENOTCONN));
         if sent == Err(ENOTCONN) {
             this.xprt.disconnect();

@@ -3,7 +3,7 @@
 //! Calls in the reverse direction, as a client hands them to its callback service.
 
 use super::{kvec_of, Xprt};
-use crate::sys::memory::{Bytes, Effort, ANY_NODE};
+use crate::sys::memory::{Bytes, Effort, Page, ANY_NODE};
 use crate::sys::span::{Linear, Span};
 use crate::sys::{c, to_u32};
 use kernel::{
@@ -14,13 +14,17 @@ use kernel::{
     types::Opaque,
 };
 
+/// A reply is at most this many times as long as its call. CB_GETATTR grows the most, under 4 times.
+const REPLY_GROWTH: usize = 8;
+
 /// A reverse call, with the room for its reply.
 #[repr(C)]
 pub(crate) struct Callback {
     rqst: Opaque<c::rpc_rqst>,
     call: Bytes,
-    /// The service encodes up to a page here, whatever length it is told.
+    /// The service fills a page here and goes on in `spill`, whatever length it is told.
     reply: Bytes,
+    spill: KVec<Page>,
     /// The reply has been given to the transport.
     answered: Atomic<bool>,
     /// The callbacks of the transport that exist.
@@ -32,19 +36,26 @@ unsafe impl Send for Callback {}
 
 impl Callback {
     /// Copies `call`, which starts with an XID and a direction, and counts it in `live`.
+    /// EINVAL means that the service cannot take its length.
     pub(crate) fn new(call: &[u8], live: &Arc<Atomic<usize>>) -> Result<KBox<Self>> {
-        // The service loses a shorter call without freeing it.
-        if call.len() < 8 {
+        // The service loses a shorter call without freeing it. In a longer or unaligned one, it
+        // looks for the rest of a GSS token in pages.
+        if !(8..=PAGE_SIZE).contains(&call.len()) || call.len() % 4 != 0 {
             return Err(EINVAL);
         }
         let mut bytes = Bytes::new(call.len(), Effort::Try, ANY_NODE)?;
         Span::of_bytes(bytes.as_mut_slice()).write(call);
         let reply = Bytes::new(PAGE_SIZE, Effort::Try, ANY_NODE)?;
+        let mut spill = KVec::new();
+        for _ in 0..call.len().saturating_mul(REPLY_GROWTH) / PAGE_SIZE {
+            spill.push(Page::new(Effort::Try)?, Effort::Try.flags())?;
+        }
         live.add(1, Relaxed);
         let callback = Self {
             rqst: Opaque::zeroed(),
             call: bytes,
             reply,
+            spill,
             answered: Atomic::new(false),
             live: live.clone(),
         };
@@ -78,6 +89,7 @@ impl Callback {
             .as_slice()
             .first_chunk()
             .map_or(0, |xid| u32::from_ne_bytes(*xid));
+        let spill = this.spill.as_ptr().cast_mut().cast();
         let rqst = KBox::into_raw(this).cast::<c::rpc_rqst>();
         // SAFETY: The request is the first field of a box that sunrpc now owns, until it calls
         // `bc_free_rqst`. We hold a reference to the transport.
@@ -89,6 +101,7 @@ impl Callback {
             (*rqst).rq_rcv_buf.buflen = len;
             (*rqst).rq_private_buf.len = len;
             (*rqst).rq_snd_buf.head = reply;
+            (*rqst).rq_snd_buf.pages = spill;
             (*rqst).rq_snd_buf.buflen = to_u32(PAGE_SIZE);
             c::rrs_set_bit(c::RPC_BC_PA_IN_USE, &raw mut (*rqst).rq_bc_pa_state);
             c::xprt_enqueue_bc_request(rqst);
@@ -105,7 +118,7 @@ impl Callback {
         rqst: *mut c::rpc_rqst,
         send: impl FnOnce(u32, Span<'_>) -> Result,
     ) -> Result {
-        // SAFETY: By the contract. The reply is in the callback's own buffer.
+        // SAFETY: By the contract. The reply is in the callback's own buffer and pages.
         let (answered, xid, reply) = unsafe {
             let reply = super::span_of(&raw const (*rqst).rq_snd_buf, None);
             (&(*rqst.cast::<Self>()).answered, (*rqst).rq_xid, reply)

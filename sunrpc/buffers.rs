@@ -3,7 +3,7 @@
 //! The buffers that sunrpc encodes a call into and decodes its reply from.
 
 use crate::sys::memory::{Bytes, Effort, ANY_NODE};
-use crate::sys::{c, loan::Lender};
+use crate::sys::{c, loan::Lender, to_u32};
 use core::{cell::Cell, ptr::NonNull};
 use kernel::{
     prelude::*,
@@ -36,7 +36,7 @@ pub(super) struct Buffers {
     pub(super) lender: Lender,
     /// The transport has the call, and has not completed it.
     pub(super) sent: Atomic<bool>,
-    /// An [`Awaiting`](super::Awaiting) exists for it.
+    /// A [`Call`](super::Call) or an [`Awaiting`](super::Awaiting) exists for it.
     pub(super) claimed: Atomic<bool>,
     /// What `rq_release_snd_buf` was before it was replaced. Only the RPC's task and the sender
     /// that has pinned the request use this, and never at once.
@@ -83,22 +83,31 @@ impl Buffers {
         &self.reply
     }
 
-    /// Moves the head of `room` to the end of the reply buffer, and its tail to the start. If that
-    /// is whole pages, they then join the pages between them without a gap, and one MR takes all.
+    /// Keeps the head and the tail of `room` within the reply buffer. It moves the head to the end
+    /// and the tail to the start, so that they join whole pages without a gap, and one MR takes all.
     ///
     /// # Safety
     ///
-    /// `room` must be the request's receive buffer, which nobody else uses or has written to yet.
-    pub(super) unsafe fn close_gaps(&self, room: *mut c::xdr_buf) {
+    /// `room` must be the request's receive buffer, which nobody else uses and which holds no reply.
+    pub(super) unsafe fn arrange(&self, room: *mut c::xdr_buf) -> Result {
         // SAFETY: By the contract. The two parts are within the buffer, apart, and still aligned.
         unsafe {
             let ([head], [tail]) = (&mut (*room).head, &mut (*room).tail);
-            let start = self.reply.len().saturating_sub(head.iov_len);
-            if (*room).page_len > 0 && tail.iov_len < start && head.iov_len % 4 == 0 {
+            if tail.iov_len > self.reply.len() {
+                // A server's long verifier has raised sunrpc's estimate of the head beyond the
+                // size that it asked for, and the length of the rest has wrapped around.
+                tail.iov_len = 4;
+                let linear = to_u32(head.iov_len.saturating_add(tail.iov_len));
+                (*room).buflen = linear.saturating_add((*room).page_len);
+            }
+            let start = self.reply.len().checked_sub(head.iov_len);
+            let start = start.filter(|&start| tail.iov_len <= start).ok_or(EIO)?;
+            if (*room).page_len > 0 && head.iov_len % 4 == 0 {
                 head.iov_base = self.reply.as_ptr().add(start).cast();
                 tail.iov_base = self.reply.as_ptr().cast();
             }
         }
+        Ok(())
     }
 }
 

@@ -3,7 +3,7 @@
 //! A class of `rpc_xprt`: its registration, and the operations that sunrpc calls.
 
 use super::buffers::{self, Buffers, Pool};
-use super::{backchannel, locked, new_weak, xprt, Call, Callback, ConnectLock, Xprt};
+use super::{backchannel, locked, new_weak, xprt, Callback, ConnectLock, Offer, Xprt};
 use crate::sys::compat::{EALREADY, ENOTCONN};
 use crate::sys::memory::{Effort, Page};
 use crate::sys::module::Loading;
@@ -59,8 +59,8 @@ pub(crate) trait Transport: Send + Sync + Sized + 'static {
 
     /// EAGAIN means that [`Xprt::pause`] has been called, ENOBUFS that sunrpc should try again
     /// shortly, and ENOTCONN that it should reconnect. No other error is particular to this call:
-    /// use [`Call::fail`].
-    fn send(this: &Arc<Self>, call: &Call<'_>) -> Result;
+    /// use [`Call::fail`](super::Call::fail).
+    fn send(this: &Arc<Self>, offer: &Offer<'_>) -> Result;
 
     /// Nobody waits for the reply to a call any more. Its loans must come back soon.
     fn abandon(&self, _xid: u32) {}
@@ -399,7 +399,7 @@ impl<T: Transport> Ops<T> {
     }
 
     unsafe extern "C" fn prepare_request(rqst: *mut c::rpc_rqst, buf: *mut c::xdr_buf) -> c_int {
-        // SAFETY: The caller is the request's task, which has just encoded it and not yet queued
+        // SAFETY: The caller is the request's task, which has encoded it and is about to queue
         // `buf`. The page array of `buf` covers its base and length.
         unsafe {
             if c::rrs_bc_prealloc(rqst) {
@@ -410,7 +410,9 @@ impl<T: Transport> Ops<T> {
             }
             Self::recall(rqst);
             if buf == &raw mut (*rqst).rq_rcv_buf {
-                Buffers::of(rqst).close_gaps(buf);
+                if let Err(error) = Buffers::of(rqst).arrange(buf) {
+                    return error.to_errno();
+                }
             }
             if (*buf).flags & c::XDRBUF_SPARSE_PAGES == 0 {
                 return 0;
@@ -445,7 +447,7 @@ impl<T: Transport> Ops<T> {
             }
             buffers.sent.store(true, Relaxed);
             (*rqst).rq_xtime = c::rrs_ktime_get();
-            status(T::send(transport, &Call::new(rqst)).inspect(|()| {
+            status(T::send(transport, &Offer::new(rqst)).inspect(|()| {
                 let len = to_usize((*rqst).rq_snd_buf.len);
                 (*rqst).rq_xmit_bytes_sent = (*rqst).rq_xmit_bytes_sent.wrapping_add(len);
             }))

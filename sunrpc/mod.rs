@@ -18,7 +18,7 @@ mod xprt;
 
 pub(crate) use backchannel::Callback;
 pub(crate) use class::{Class, ClientClass, Setup, Statistics, Transport};
-pub(crate) use rqst::{Awaiting, Call};
+pub(crate) use rqst::{Awaiting, Call, Offer};
 pub(crate) use svc_rqst::{Context, Held, Incoming, Parts};
 pub(crate) use svc_xprt::{Accepted, Connection, Listener, ServerClass, Service};
 pub(crate) use xprt::{ConnectLock, Xprt};

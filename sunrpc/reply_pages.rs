@@ -47,6 +47,14 @@ impl ReplyPages {
         // the empty ones among those, and takes the slots from there on to hold pages of its own.
         unsafe {
             let (first, mut next) = ((*rqst).rq_respages, (*rqst).rq_next_page);
+            // NFSv3's GETACL fills pages without claiming them. They may be on their way out, so
+            // the thread must not keep them.
+            let reply = &raw const (*rqst).rq_res;
+            let paged = to_usize((*reply).page_base).saturating_add(to_usize((*reply).page_len));
+            let end = (*reply).pages.wrapping_add(paged.div_ceil(PAGE_SIZE));
+            if (*reply).page_len > 0 && end <= (*rqst).rq_page_end {
+                next = next.max(end);
+            }
             if next <= first || next > (*rqst).rq_page_end {
                 return;
             }

@@ -9,30 +9,54 @@ use crate::sys::{c, log, to_int, to_u32, to_usize};
 use core::marker::PhantomData;
 use kernel::{
     prelude::*,
-    sync::atomic::{Atomic, Full, Relaxed},
+    sync::atomic::{Acquire, Atomic, Full, Relaxed, Release},
 };
 
 /// A call that sunrpc has encoded and asks the transport to send.
+pub(crate) struct Offer<'a>(Call<'a>);
+
+impl Offer<'_> {
+    /// # Safety
+    ///
+    /// `raw` must be an encoded request that stays pinned meanwhile, with buffers from the pool.
+    pub(super) unsafe fn new(raw: *mut c::rpc_rqst) -> Self {
+        // SAFETY: A pinned request keeps its buffers.
+        let buffers = unsafe { Buffers::of(raw) };
+        Self(Call { raw, buffers })
+    }
+
+    /// Whether its server would know it again from another address. NFS says so of the calls that
+    /// have a session.
+    pub(crate) fn is_moveable(&self) -> bool {
+        // SAFETY: The request is pinned, so its task is live.
+        let flags = unsafe { (&raw const (*(*self.0.raw).rq_task).tk_flags).read_volatile() };
+        u32::from(flags) & c::RPC_TASK_MOVEABLE != 0
+    }
+
+    /// Gives `send` the call. No reply finds it meanwhile, so use the lock that replies take.
+    /// ENOBUFS means that a reply is being delivered to it.
+    pub(crate) fn open(&self, send: impl FnOnce(&Call<'_>) -> Result) -> Result {
+        let claimed = &self.0.buffers.claimed;
+        if claimed.xchg(true, Acquire) {
+            return Err(ENOBUFS);
+        }
+        let sent = send(&self.0);
+        claimed.store(false, Release);
+        sent
+    }
+}
+
+/// A call that is being sent.
 ///
-/// Its memory can be lent. sunrpc gets it back, to free it or to encode into it again, only after
-/// [`Transport::abandon`](super::Transport::abandon) and the return of every loan.
+/// Its memory can be lent. sunrpc frees that only after
+/// [`Transport::abandon`](super::Transport::abandon) and the return of every loan. It may encode
+/// the call into it again before that, so a peer can read a mix of two encodings.
 pub(crate) struct Call<'a> {
     raw: *mut c::rpc_rqst,
     buffers: &'a Buffers,
 }
 
 impl<'a> Call<'a> {
-    /// # Safety
-    ///
-    /// `raw` must be an encoded request that stays pinned during `'a`, with buffers from the pool.
-    pub(super) unsafe fn new(raw: *mut c::rpc_rqst) -> Self {
-        Self {
-            raw,
-            // SAFETY: A pinned request keeps its buffers.
-            buffers: unsafe { Buffers::of(raw) },
-        }
-    }
-
     pub(crate) fn xid(&self) -> u32 {
         // SAFETY: The request is valid.
         u32::from_be(unsafe { (*self.raw).rq_xid })
@@ -40,8 +64,7 @@ impl<'a> Call<'a> {
 
     /// The encoded call.
     pub(crate) fn message(&self) -> Span<'a> {
-        // SAFETY: The memory stays until the request is released or encoded again, and both wait
-        // for the lender first.
+        // SAFETY: Releasing the request, and freeing its encrypted pages, both wait for the lender.
         unsafe {
             span_of(
                 &raw const (*self.raw).rq_snd_buf,
@@ -52,7 +75,7 @@ impl<'a> Call<'a> {
 
     /// The room for the largest reply.
     pub(crate) fn reply_room(&self) -> Span<'a> {
-        // SAFETY: As above. `prepare_request` has filled in any sparse pages.
+        // SAFETY: As above. `prepare_request` has checked the room, and filled in any sparse pages.
         unsafe {
             span_of(
                 &raw const (*self.raw).rq_rcv_buf,
@@ -88,14 +111,6 @@ impl<'a> Call<'a> {
     pub(crate) fn transmissions(&self) -> usize {
         // SAFETY: The request is valid. sunrpc counts a transmission before it asks for it.
         to_usize(unsafe { (*self.raw).rq_ntrans })
-    }
-
-    /// Whether its server would know it again from another address. NFS says so of the calls that
-    /// have a session.
-    pub(crate) fn is_moveable(&self) -> bool {
-        // SAFETY: The request is pinned, so its task is live.
-        let flags = unsafe { (&raw const (*(*self.raw).rq_task).tk_flags).read_volatile() };
-        u32::from(flags) & c::RPC_TASK_MOVEABLE != 0
     }
 
     /// Fails this RPC, and no other, without sending it.
@@ -140,8 +155,7 @@ impl Awaiting {
         unsafe {
             locked(&raw mut (*xprt).queue_lock, || {
                 let raw = c::xprt_lookup_rqst(xprt, xid.to_be());
-                (!raw.is_null() && !Buffers::of(raw).claimed.load(Relaxed)).then(|| {
-                    Buffers::of(raw).claimed.store(true, Relaxed);
+                (!raw.is_null() && !Buffers::of(raw).claimed.xchg(true, Acquire)).then(|| {
                     c::xprt_pin_rqst(raw);
                     Self {
                         raw,
@@ -204,8 +218,8 @@ impl Drop for Awaiting {
         if self.outcome.is_some() {
             self.buffers().sent.store(false, Relaxed);
         }
-        // SAFETY: The pin keeps the request, its task and its transport until it is dropped. Even
-        // then the task cannot release them before it has had the lock.
+        // SAFETY: The pin keeps the request, its task and its transport until it is dropped. After
+        // that only the lock is used, within the grace period that a transport is freed after.
         unsafe {
             let xprt = (*self.raw).rq_xprt;
             locked(&raw mut (*xprt).queue_lock, || {
@@ -214,7 +228,7 @@ impl Drop for Awaiting {
                     Some(Err(error)) => fail(self.raw, error),
                     None => {}
                 }
-                self.buffers().claimed.store(false, Relaxed);
+                self.buffers().claimed.store(false, Release);
                 c::xprt_unpin_rqst(self.raw);
             });
         }

@@ -46,9 +46,12 @@ impl Xprt {
 
     /// Has sunrpc close the transport soon, and connect it again when there is a call to send.
     pub(crate) fn disconnect(&self) {
-        self.0
-            // SAFETY: The transport is live.
-            .with(|xprt| unsafe { c::xprt_force_disconnect(xprt) });
+        // SAFETY: The transport is live. sunrpc names it after it has set up the work that closes it.
+        self.0.with(|xprt| unsafe {
+            if !(&raw const (*xprt).servername).read_volatile().is_null() {
+                c::xprt_force_disconnect(xprt);
+            }
+        });
     }
 
     /// Whether a swap file depends on the transport.

@@ -41,6 +41,7 @@ wait "$good"
 some='[1-9][0-9]*'
 expect_match report "$report" \
 	"survived $messages bad messages, $some connections, $some credit overruns and $some stalls"
+[[ $half == server ]] || log_has 'a callback that is unaligned or longer than a page'
 expect "connects of the good mount" "$(xprt_stat connects)" -eq 1
 expect "peak growth in KiB" $(($(sort -n memory | tail -1) - before)) -le $((32768 * SLOW))
 wait_until 60 "$half" has_connections 1

@@ -6,7 +6,7 @@ use super::{session::Session, transport::Client};
 use crate::dice::{self, broken, require, Fault, Seen};
 use crate::run::Watch;
 use crate::setting;
-use crate::sunrpc::{message::Exchange, Call, ConnectLock, Phase, Rpc, Setup, State};
+use crate::sunrpc::{message::Exchange, ConnectLock, Offer, Phase, Rpc, Setup, State};
 use crate::sunrpc::{Transport, Xprt, XPRT};
 use crate::sys::{compat::ENOTCONN, net::Net, net::ADDRESS};
 use kernel::{prelude::*, sync::Arc};
@@ -107,7 +107,7 @@ impl Mount {
     fn send(&self, xprt: &State, rpc: &Rpc) {
         rpc.transmissions.set(rpc.transmissions.get() + 1);
         rpc.phase.set(Phase::Sent);
-        match Client::send(&self.client, &Call(rpc)) {
+        match Client::send(&self.client, &Offer(rpc)) {
             Ok(()) => return,
             Err(EAGAIN) => require(xprt.paused.get(), "a call was put off without a pause"),
             Err(ENOTCONN) => require(xprt.close_wanted.get(), "sunrpc was not told to reconnect"),

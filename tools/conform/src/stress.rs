@@ -6,6 +6,7 @@
 mod bad_client;
 mod bad_server;
 mod mutate;
+mod traps;
 
 pub use bad_client::against_server;
 pub use bad_server::against_client;

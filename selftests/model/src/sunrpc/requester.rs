@@ -75,7 +75,19 @@ impl Drop for Rpc {
     }
 }
 
-pub(crate) struct Call<'a>(pub(crate) &'a Rpc);
+pub(crate) struct Offer<'a>(pub(crate) &'a Rpc);
+
+impl Offer<'_> {
+    pub(crate) fn is_moveable(&self) -> bool {
+        false
+    }
+
+    pub(crate) fn open(&self, send: impl FnOnce(&Call<'_>) -> Result) -> Result {
+        send(&Call(self.0))
+    }
+}
+
+pub(crate) struct Call<'a>(&'a Rpc);
 
 impl<'a> Call<'a> {
     pub(crate) fn xid(&self) -> u32 {
@@ -96,10 +108,6 @@ impl<'a> Call<'a> {
 
     pub(crate) fn transmissions(&self) -> usize {
         self.0.transmissions.get()
-    }
-
-    pub(crate) fn is_moveable(&self) -> bool {
-        false
     }
 
     pub(crate) fn fail(&self, error: Error) {
@@ -243,7 +251,7 @@ pub(crate) trait Transport: Sized {
     fn slots() -> usize;
     fn setup(setup: Setup<'_>) -> Result<Arc<Self>>;
     fn connect(this: &Arc<Self>, lock: ConnectLock);
-    fn send(this: &Arc<Self>, call: &Call<'_>) -> Result;
+    fn send(this: &Arc<Self>, offer: &Offer<'_>) -> Result;
     fn abandon(&self, xid: u32);
     fn timed_out(&self, xid: u32);
     fn close(&self);

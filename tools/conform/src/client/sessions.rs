@@ -62,6 +62,11 @@ fn bitmap(input: &mut Decoder<'_>) -> Result<u64, Malformed> {
 }
 
 impl Sessions {
+    /// That of every session.
+    pub fn id(&self) -> Vec<u8> {
+        self.identity.to_be_bytes().repeat(2)
+    }
+
     pub fn execute(&mut self, procedure: u32, input: &mut Decoder<'_>) -> Result<Encoder, Fault> {
         let mut results = Encoder::new();
         if procedure != COMPOUND {
@@ -100,9 +105,7 @@ impl Sessions {
             CREATE_SESSION => {
                 let (_, sequence, flags) = (input.u64()?, input.u32()?, input.u32()?);
                 let flags = flags & if self.backchannel { CONN_BACK_CHAN } else { 0 };
-                out.fixed(&identity)
-                    .fixed(&identity)
-                    .words(&[sequence, flags]);
+                out.fixed(&self.id()).words(&[sequence, flags]);
                 for _channel in 0..2 {
                     out.fixed(input.fixed(24)?).u32(0);
                     if input.bool()? {

@@ -44,6 +44,7 @@ const WAITING: u32 = BURST + 4;
 pub fn against_client(host: &Host, plan: Plan) -> Check<Tally> {
     let (mut tally, mut random) = (Tally::default(), Random(plan.seed));
     let all = plan.messages;
+    super::traps::against_client(host)?;
     for (v4, messages) in [(false, all - all / 4), (true, all)] {
         let plan = Plan { messages, ..plan };
         let options = Options {
