@@ -218,8 +218,15 @@ impl Dialer {
                 return Some(Err(errno(reason, client.status().connections == 0)));
             }
         }
+        let wanted = run.lock.is_wanted();
+        if let Some(long) = run.long.as_ref().filter(|_| !wanted && !patient) {
+            // The RPC's own timeout has come before the attempt's.
+            if now.since(long.started) >= SHORT_MS {
+                self.log_failure(long.claim.route(), Reason::TimedOut, now);
+            }
+        }
         // sunrpc then checks the RPC's own timeouts, and asks again if it should.
-        (!run.lock.is_wanted() || (overdue && run.long.is_none())).then_some(Err(EAGAIN))
+        (!wanted || (overdue && run.long.is_none())).then_some(Err(EAGAIN))
     }
 
     /// Starts an attempt if one is due. A long one gets `limit` milliseconds, if there are any.
@@ -256,6 +263,11 @@ impl Dialer {
         client.paths.failed(route, reason);
         client.shared.lock().status.last_error = Some(reason);
         trace::xprtrdma_connect_err(client.id, &route.remote, &reason);
+        self.log_failure(route, reason, now);
+        self.silent = reason.blames_path();
+    }
+
+    fn log_failure(&mut self, route: Route, reason: Reason, now: Moment) {
         if self
             .logged
             .is_none_or(|(cause, when)| cause != reason || now.since(when) >= REPEAT_LOG_MS)
@@ -263,7 +275,6 @@ impl Dialer {
             self.logged = Some((reason, now));
             log::client(format_args!("cannot connect to {route}: {reason}"));
         }
-        self.silent = reason.blames_path();
     }
 
     /// Tests paths that are down, and moves the connection if another path has fewer.

@@ -9,7 +9,8 @@ attempt() {
 	local start=$SECONDS
 	log_clear
 	refuse mount.nfs "$2:/" "$MNT" -o "vers=4.2,proto=rdma,port=$3,retry=0${4:+,$4}"
-	log_has "rpcrdma_rs.*$2.*($1)" || fail "no line says '$1': $(log_read)"
+	# If the RPC gives up first, the line follows the mount's failure.
+	wait_until 5 log_has "rpcrdma_rs.*$2.*($1)"
 	expect 'seconds to fail' $((SECONDS - start)) -le $((30 * SLOW))
 }
 

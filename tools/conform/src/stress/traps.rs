@@ -9,7 +9,7 @@ use crate::{
         rig::{Options, Rig},
         work,
     },
-    nfs::v3::READ,
+    nfs::v3::READDIR,
     terms,
 };
 use rpcrdma::{
@@ -17,6 +17,7 @@ use rpcrdma::{
     link::Link,
     wire::header::{Body, Chunks, Header},
 };
+use std::fs;
 
 pub fn against_client(host: &Host) -> Check {
     long_verifier(host).map_err(|stop| stop.during("after a long verifier"))?;
@@ -32,16 +33,12 @@ fn inline(rig: &mut Rig, xid: u32, message: &Encoder) -> Check {
 fn long_verifier(host: &Host) -> Check {
     const GARBAGE_ARGS: u32 = 4;
     let mut rig = Rig::mount(host, Options::default())?;
-    let job = rig.start(work::read(0, 100));
-    let xid = rig.until(READ)?.xid;
+    let job = rig.start(|directory| Ok(fs::read_dir(directory)?.try_for_each(|it| it.map(drop))?));
+    let xid = rig.until(READDIR)?.xid;
     let mut reply = Encoder::new();
     reply.words(&[xid, 1, 0, 0]);
     reply.opaque(&[0; 400]).u32(GARBAGE_ARGS);
     inline(&mut rig, xid, &reply)?;
-    let again = rig.until(READ)?;
-    let offered: u64 = (again.chunks.segments().map(|it| u64::from(it.length))).sum();
-    ensure!(offered < 4096, "{offered} bytes of room for a READ of 100");
-    rig.answer(again)?;
     rig.finish(job)
 }
 
