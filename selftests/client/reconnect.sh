@@ -5,13 +5,18 @@
 # quick: rs-c/3
 
 mount_nfs "$CASE"
-load_start
-for round in 1 2 3 4 5; do
-	disconnect
-	load_advances
-	expect connects "$(xprt_stat connects)" -gt "$round"
+cuts=0 cut_off=0
+# The load may be between calls at each cut, and only a quiet mount shows whether it was.
+while ((cut_off == 0 && cuts < 40)); do
+	load_start "$MNT" "load$cuts"
+	for round in 1 2 3 4 5; do
+		disconnect
+		load_advances 60 "load$cuts"
+		expect connects "$(xprt_stat connects)" -gt $((cuts + round))
+	done
+	load_stop "load$cuts"
+	cuts=$((cuts + 5)) cut_off=$(($(xprt_stat sends) - $(xprt_stat receives)))
 done
-load_stop
-expect 'connects, without a storm' "$(xprt_stat connects)" -le 11
-expect 'calls that were cut off' $(($(xprt_stat sends) - $(xprt_stat receives))) -gt 0
+expect 'connects, without a storm' "$(xprt_stat connects)" -le $((2 * cuts + 1))
+expect 'calls that were cut off' $cut_off -gt 0
 wait_until 10 server has_connections 1

@@ -33,7 +33,8 @@ mutant() {
 	source=$(<"$2")
 	[[ $source == *"$3"* && $source != *"$3"*"$3"* ]] || fail "$2 does not have this once: $3"
 	printf '%s\n' "${source/"$3"/"$4"}" >"$2"
-	if passes "${judge[@]}"; then
+	# As many seeds as "make model" has. The first that notices ends the run.
+	if SEEDS=2000 passes "${judge[@]}"; then
 		fail "nothing notices $1"
 	fi
 	expect_match "$1" "$(<log)" "$5"
