@@ -5,7 +5,7 @@
 use super::{buffers::Buffers, kvec_of, locked, span_of};
 use crate::marshal::call::Shape;
 use crate::sys::span::{Linear, Span};
-use crate::sys::{c, log, to_int, to_u32, to_usize};
+use crate::sys::{c, compat::ENOBUFS, log, to_int, to_u32, to_usize};
 use core::marker::PhantomData;
 use kernel::{
     prelude::*,

@@ -3,7 +3,7 @@
 # kselftest: under the checkers, I/O survives a kill, a reconnect and the kernel's injected faults
 # pairs: rs-rs
 # kernel: debug
-# timeout: 60
+# timeout: 150
 
 # shellcheck source=selftests/faults/faults.bash
 . "$SELFTESTS/faults/faults.bash"

@@ -2,7 +2,6 @@
 # SPDX-License-Identifier: GPL-2.0
 # kselftest: a dead path is noticed when idle and with no credit; a slow server is not
 # pairs: rs-rs rs-c
-# quick: none
 # links: 2
 # disk: yes
 # timeout: 90

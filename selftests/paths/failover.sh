@@ -2,7 +2,6 @@
 # SPDX-License-Identifier: GPL-2.0
 # kselftest: calls leave a dead path and are resent; it is drained back to; a flap is damped
 # pairs: rs-rs rs-c
-# quick: none
 # links: 2
 # timeout: 80
 

@@ -2,7 +2,6 @@
 # SPDX-License-Identifier: GPL-2.0
 # kselftest: 16 connections retry promptly, with jitter and a bound, and return without a storm
 # pairs: rs-rs rs-c
-# quick: none
 # nfsd: no
 # timeout: 70
 

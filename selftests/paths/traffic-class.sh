@@ -2,7 +2,6 @@
 # SPDX-License-Identifier: GPL-2.0
 # kselftest: a new connection has the traffic class, in both directions
 # pairs: rs-rs rs-c
-# quick: none
 # timeout: 40
 
 # shellcheck source=selftests/paths/paths.bash
