@@ -12,8 +12,9 @@ scratch_root() {
 	mount -t tmpfs scratch /mnt
 	for directory in etc usr var; do
 		mkdir /mnt/$directory /mnt/$directory.work
-		mount -t overlay -o "lowerdir=/$directory,upperdir=/mnt/$directory,workdir=/mnt/$directory.work" \
-			scratch /$directory
+		# Without xino a directory's inode number changes when it leaves the cache, and tar fails.
+		mount -t overlay -o "xino=on,lowerdir=/$directory" \
+			-o "upperdir=/mnt/$directory,workdir=/mnt/$directory.work" scratch /$directory
 	done
 	for other in /usr/lib/modules/*; do
 		[[ $other == */"$release" ]] || rm -r "$other"
