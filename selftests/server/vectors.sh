@@ -1,0 +1,27 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# kselftest: at each end, connections spread evenly over the completion vectors
+# pairs: rs-rs
+
+# The vector is the second word of the attributes.
+watch_queues() {
+	trace_start
+	# shellcheck disable=SC2016
+	echo 'p:lab/queue __ib_create_cq vector=+4($arg5):u32' >/sys/kernel/tracing/kprobe_events
+	echo 'lab:*' >/sys/kernel/tracing/set_event
+}
+
+client watch_queues
+server watch_queues
+mount_nfs 3 nconnect=4
+for _ in 1 2 3 4; do
+	round_trip
+done
+for end in client server; do
+	wait_until 10 $end has_connections 4
+	queues=$($end trace_stop)
+	# Each guest has two CPUs, and each connection two queues.
+	for vector in 0 1; do
+		expect "the $end's queues on vector $vector" "$(grep -c "vector=$vector" <<<"$queues")" -ge 4
+	done
+done
