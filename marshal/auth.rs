@@ -2,6 +2,8 @@
 
 //! The calls that sunrpc's security layer can only take as a socket would lay them out.
 
+use super::xdr::padded;
+
 const PROCEDURE: usize = 20;
 const FLAVOUR: usize = 24;
 const CREDENTIAL: usize = 28;
@@ -18,7 +20,7 @@ const SERVICE_NONE: u32 = 1;
 pub(crate) fn needs_socket_layout(word: impl Fn(usize) -> Option<u32>, cut: Option<usize>) -> bool {
     let after = |opaque: usize| {
         let len = usize::try_from(word(opaque)?).ok()?;
-        (opaque.checked_add(4)?).checked_add(len.checked_next_multiple_of(4)?)
+        (opaque.checked_add(4)?).checked_add(padded(len))
     };
     let only_data_is_apart = |cut: usize| {
         let header = after(CREDENTIAL).and_then(|verifier| after(verifier.checked_add(4)?));

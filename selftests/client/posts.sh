@@ -5,12 +5,7 @@
 # kernel: stock
 
 # The driver's entry points are counted, so the module cannot vouch for itself.
-probe_start() {
-	trace_start
-	printf '%s\n' 'p:lab/sends rxe_post_send' 'p:lab/receives rxe_post_recv' \
-		>/sys/kernel/tracing/kprobe_events
-	echo 'lab:*' >/sys/kernel/tracing/set_event
-}
+probes=('p:lab/sends rxe_post_send' 'p:lab/receives rxe_post_recv')
 
 # Prints the posts of Sends and of Receives, the work requests and their completions.
 counters() {
@@ -51,7 +46,7 @@ server truncate -s 8M "$EXPORT/file"
 mount_nfs 3 nocto,actimeo=600,noacl
 cat "$MNT/file" >/dev/null
 for end in "${ends[@]}"; do
-	$end probe_start
+	$end probe_start "${probes[@]}"
 done
 
 echo '256 small reads'

@@ -70,6 +70,13 @@ trace_start() {
 	done
 }
 
+# probe_start DEFINITION...: records kprobe events of the group "lab".
+probe_start() {
+	trace_start
+	printf '%s\n' "$@" >/sys/kernel/tracing/kprobe_events
+	echo 'lab:*' >/sys/kernel/tracing/set_event
+}
+
 # Ends the recording and prints it.
 trace_stop() {
 	: >/sys/kernel/tracing/set_event

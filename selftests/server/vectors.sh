@@ -4,15 +4,10 @@
 # pairs: rs-rs
 
 # The vector is the second word of the attributes.
-watch_queues() {
-	trace_start
-	# shellcheck disable=SC2016
-	echo 'p:lab/queue __ib_create_cq vector=+4($arg5):u32' >/sys/kernel/tracing/kprobe_events
-	echo 'lab:*' >/sys/kernel/tracing/set_event
-}
-
-client watch_queues
-server watch_queues
+# shellcheck disable=SC2016
+probe='p:lab/queue __ib_create_cq vector=+4($arg5):u32'
+client probe_start "$probe"
+server probe_start "$probe"
 mount_nfs 3 nconnect=4
 for _ in 1 2 3 4; do
 	round_trip

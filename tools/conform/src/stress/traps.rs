@@ -9,13 +9,13 @@ use crate::{
         rig::{Options, Rig},
         work,
     },
-    nfs::v3::READDIR,
+    nfs::{v3::READDIR, v4::CB_SEQUENCE},
     terms,
 };
 use rpcrdma::{
     Encoder,
     link::Link,
-    wire::header::{Body, Chunks, Header},
+    wire::header::{Body, Chunks, Header, MIN_SIZE},
 };
 use std::fs;
 
@@ -45,7 +45,6 @@ fn long_verifier(host: &Host) -> Check {
 /// Its reply would not fit the one page that the callback service encodes into.
 fn long_callback(host: &Host) -> Check {
     const CB_RECALL_SLOT: u32 = 10;
-    const CB_SEQUENCE: u32 = 11;
     const RECALLS: u32 = 600;
     let options = Options {
         v4: true,
@@ -62,7 +61,7 @@ fn long_callback(host: &Host) -> Check {
     for _ in 0..RECALLS {
         call.words(&[CB_RECALL_SLOT, 15]);
     }
-    if call.bytes().len() + 28 <= rig.mock.link()?.terms().send_threshold {
+    if call.bytes().len() + MIN_SIZE <= rig.mock.link()?.terms().send_threshold {
         inline(&mut rig, 1, &call)?;
     }
     rig.run(work::probe)
