@@ -6,6 +6,7 @@ use crate::{
     Check,
     client::{
         Host,
+        mock::Incoming,
         rig::{Options, Rig},
         work,
     },
@@ -15,12 +16,13 @@ use crate::{
 use rpcrdma::{
     Encoder,
     link::Link,
-    wire::header::{Body, Chunks, Header, MIN_SIZE},
+    wire::header::{Body, Chunks, Header, MIN_SIZE, capacity},
 };
 use std::fs;
 
 pub fn against_client(host: &Host) -> Check {
     long_verifier(host).map_err(|stop| stop.during("after a long verifier"))?;
+    unaligned_callback(host).map_err(|stop| stop.during("after an unaligned callback"))?;
     long_callback(host).map_err(|stop| stop.during("after a long callback"))
 }
 
@@ -32,14 +34,48 @@ fn inline(rig: &mut Rig, xid: u32, message: &Encoder) -> Check {
 /// The call is encoded again, and now expects more header than its reply buffer was sized for.
 fn long_verifier(host: &Host) -> Check {
     const GARBAGE_ARGS: u32 = 4;
-    let mut rig = Rig::mount(host, Options::default())?;
-    let job = rig.start(|directory| Ok(fs::read_dir(directory)?.try_for_each(|it| it.map(drop))?));
-    let xid = rig.until(READDIR)?.xid;
-    let mut reply = Encoder::new();
-    reply.words(&[xid, 1, 0, 0]);
-    reply.opaque(&[0; 400]).u32(GARBAGE_ARGS);
-    inline(&mut rig, xid, &reply)?;
-    rig.finish(job)
+    // sunrpc takes one only if it is all in the head of the buffer.
+    const VERIFIER: usize = 64;
+    let room = |call: &Incoming| call.chunks.reply.as_deref().map_or(0, capacity);
+    // The estimate of the header is the whole machine's, so another mount's reply may lower it
+    // before the call is encoded.
+    for _ in 0..8 {
+        let mut rig = Rig::mount(host, Options::stating(terms::stating(1024, 1024, true)))?;
+        let job = rig.start(|path| Ok(fs::read_dir(path)?.try_for_each(|it| it.map(drop))?));
+        let first = rig.until(READDIR)?;
+        let mut reply = Encoder::new();
+        reply.words(&[first.xid, 1, 0, 0]);
+        reply.opaque(&[0; VERIFIER]).u32(GARBAGE_ARGS);
+        inline(&mut rig, first.xid, &reply)?;
+        let second = rig.until(READDIR)?;
+        let (before, after) = (room(&first), room(&second));
+        rig.answer(second)?;
+        rig.finish(job)?;
+        if after != before {
+            ensure!(
+                after == before + VERIFIER,
+                "the Reply chunk went from {before} bytes to {after}"
+            );
+            return rig.undisturbed();
+        }
+    }
+    fail!("the Reply chunk makes no room for the verifier");
+}
+
+/// It ends in a GSS token, whose rest the service might look for in pages that are not there.
+fn unaligned_callback(host: &Host) -> Check {
+    const RPCSEC_GSS: u32 = 6;
+    let mut rig = Rig::mount(host, Options::v4())?;
+    let program = rig.mock.sessions.callback_program.unwrap_or_default();
+    let mut call = Encoder::new();
+    call.words(&[1, 0, 2, program, 1, 0]);
+    // The first call of a context, no verifier, and a token of one byte.
+    call.words(&[RPCSEC_GSS, 20, 1, 1, 0, 1, 0, 0, 0, 1]);
+    let header = Header::new(1, 8, Body::Msg(Chunks::default()));
+    rig.mock.send(&header, &[call.bytes(), &[0]].concat())?;
+    rig.undisturbed()?;
+    ensure!(rig.mock.reverse.is_empty(), "the client answered it");
+    Ok(())
 }
 
 /// Its reply would not fit the one page that the callback service encodes into.
