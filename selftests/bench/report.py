@@ -117,6 +117,13 @@ class Parsers(unittest.TestCase):
         )
         self.assertEqual(probes.parse_memory(meminfo, "  count: 1\n  count: 1\n", 65536), 72)
 
+    def test_only_unreclaimable_kmalloc_slabs_have_room(self) -> None:
+        slabinfo = (
+            "dentry 1 101 1024 4\nkmalloc-rcl-1k 1 101 1024 4\n"
+            "kmalloc-cg-4k 3 8 4096 8\nkmalloc-512 10 16 512 8\n"
+        )
+        self.assertEqual(probes.parse_slab_room(slabinfo), 23)
+
     def test_samples_fall_in_their_functions(self) -> None:
         lines = profile.symbols(
             "f200 t _RNvNtCs1aB_10rpcrdma_rs6client4send\t[m]\nf100 T f\nf180 d x"

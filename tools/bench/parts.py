@@ -166,21 +166,32 @@ def _memory(rig: Rig, job: Job) -> Iterator[Sample]:
 
 
 def _scale(rig: Rig, job: Job) -> Iterator[Sample]:
-    """Time needs the instruction clock, and the server's memory a kernel without the peer's."""
-    seconds = 0.5 if len(rig.kernels) == 1 else 4
+    for contender in rotation(job.contenders, job.rounds):
+        for connections in CROWDS:
+            with rig.serving(contender):
+                calls, cost = programs.crowd(rig, connections, 0.5 if len(rig.kernels) == 1 else 4)
+                check_server(contender, rig.server_state(contender), calls)
+            yield Sample("scale", contender.name, "3", str(connections), "cost", cost)
+
+
+def _crowd(rig: Rig, job: Job) -> Iterator[Sample]:
+    readings: list[dict[str, int]] = []
+
+    def read() -> None:
+        readings.append(probes.settled_memory(rig.server))
+
     for contender in rotation(job.contenders, job.rounds):
         for connections in CROWDS:
             with rig.serving(contender, listen=False):
                 time.sleep(_SETTLE_SECONDS)
-                idle = probes.kernel_memory(rig.server)
+                read()
                 rig.listen()
-                memory, calls, cost = programs.crowd(rig, connections, seconds)
+                calls, _ = programs.crowd(rig, connections, 10, read)
                 check_server(contender, rig.server_state(contender), calls)
-            sample = partial(Sample, job.part.name, contender.name, "3", str(connections))
-            if job.part.name == "crowd":
-                yield sample("memory", (memory - idle) / connections)
-            else:
-                yield sample("cost", cost)
+            idle, held = readings[-2:]
+            for metric in idle:
+                each = (held[metric] - idle[metric]) / connections
+                yield Sample("crowd", contender.name, "3", str(connections), metric, each)
 
 
 def _rcat(rig: Rig, job: Job) -> Iterator[Sample]:
@@ -212,7 +223,7 @@ RUNNERS: dict[str, Callable[[Rig, Job], Iterator[Sample]]] = {
     "counts": _counts,
     "memory": _memory,
     "scale": _scale,
-    "crowd": _scale,
+    "crowd": _crowd,
     "rcat": _rcat,
     "recovery": recovery.measure,
     "multipath": multipath.measure,

@@ -124,7 +124,7 @@ PARTS = {
         Part("scale", "one", ("rs",), tools=True),
         Part("rcat", "one", ("verbs",), tools=True),
         Part("wall", "two", ("rs", "rs-c", "c-rs", "c"), _IO, ("4.2",), rounds=4),
-        Part("crowd", "two", ("rs",), tools=True),
+        Part("crowd", "two", ("rs",), rounds=3, tools=True),
         Part("counts", "two", ("rs", "c"), (*_IO, "stat")),
         Part("strategies", "one", ("rs", "bounce", "register", "all-physical"), _IO),
         Part("recovery", "netns", ("rs", "c"), rounds=10),

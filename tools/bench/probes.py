@@ -169,3 +169,17 @@ def kernel_memory(machine: Machine) -> int:
         "/proc/sys/vm/stat_refresh", "/proc/meminfo", "/proc/zoneinfo"
     )
     return parse_memory(meminfo, zoneinfo, machine.page_size)
+
+
+def parse_slab_room(slabinfo: str) -> int:
+    """Return the KiB of free objects in kmalloc's slabs, but for the reclaimable ones."""
+    caches = re.findall(r"^kmalloc-(?!rcl)\S+ +(\d+) +(\d+) +(\d+)", slabinfo, re.M)
+    return sum((int(total) - int(used)) * int(size) for used, total, size in caches) // KIB
+
+
+def settled_memory(machine: Machine) -> dict[str, int]:
+    """Return `kernel_memory` once kmalloc has emptied its caches, and how much of it is in use."""
+    shrink = "for cache in /sys/kernel/slab/kmalloc-*; do echo 1 >$cache/shrink; done"
+    room = parse_slab_room(machine.run("shrinking slabs", f"{shrink}; cat /proc/slabinfo"))
+    total = kernel_memory(machine)
+    return {"memory": total, "in_use": total - room}

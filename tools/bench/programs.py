@@ -89,8 +89,10 @@ def rcat(rig: Rig, size: int, count: int) -> float:
     return count / float(counters["seconds"])
 
 
-def crowd(rig: Rig, connections: int, seconds: float) -> tuple[int, int, float]:
-    """Hold connections; return the server's kernel KiB, the calls, and microseconds per call."""
+def crowd(
+    rig: Rig, connections: int, seconds: float, meanwhile: Callable[[], object] = lambda: None
+) -> tuple[int, float]:
+    """Hold connections; return the calls, and microseconds per call."""
     argv = ["stress", "hold", rig.address, rig.export, "-c", connections, "-d", seconds]
     process = rig.client.start('exec rpcrdma --json "$@"', *argv)
     try:
@@ -98,10 +100,10 @@ def crowd(rig: Rig, connections: int, seconds: float) -> tuple[int, int, float]:
         if not line.startswith("holding"):
             raise BenchError(f"rpcrdma stress hold failed: {line!r}")
         start = time.monotonic()
-        memory = probes.kernel_memory(rig.server)
+        meanwhile()
         if time.monotonic() - start > seconds:
-            raise BenchError("the connections were closed before their memory was read")
+            raise BenchError("the connections were closed before they were measured")
         result = json.loads(finish(process, "rpcrdma stress hold"))
     finally:
         process.kill()
-    return memory, result["calls"], result["mean_us"]
+    return result["calls"], result["mean_us"]

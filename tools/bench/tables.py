@@ -22,8 +22,9 @@ SPEED_TARGETS = {
 }
 _MEMORY_TARGETS = {"light": ("lightly used", 0.25), "loaded": ("after load at depth 32", 0.5)}
 _SCALE_TARGETS = {
-    "crowd": ("the server's KiB per connection", 1.0),
-    "scale": ("µs per GETATTR", 1.1),
+    "memory": ("crowd", "the server's KiB per connection", 1.0),
+    "in_use": ("crowd", "the same, less free room in slabs", 1.0),
+    "cost": ("scale", "µs per GETATTR", 1.1),
 }
 _RECOVERY_TARGETS = {
     "outage": ("seconds from the link's return to I/O", 1.5),
@@ -190,9 +191,10 @@ def _memory(results: Results) -> str:
 def _scale(results: Results) -> str:
     crowds = [str(count) for count in CROWDS]
     rows = []
-    for part, (title, limit) in _SCALE_TARGETS.items():
+    for metric, (part, title, limit) in _SCALE_TARGETS.items():
         for name in _contenders(results, part):
-            values = [results.value(part=part, contender=name, workload=it) for it in crowds]
+            wanted = {"part": part, "contender": name, "metric": metric}
+            values = [results.value(workload=it, **wanted) for it in crowds]
             verdict = ["", ""]
             if values[0] and values[-1]:
                 growth = values[-1] / values[0]
