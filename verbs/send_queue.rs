@@ -53,8 +53,9 @@ pub(super) struct SendQueue {
     pub(super) blocked: bool,
     /// Somebody waits for a Send buffer.
     starved: bool,
-    /// The highest number that a failed completion has carried.
-    flushed: u64,
+    /// The highest number that a failed completion has carried. Only an operation's last request
+    /// has its number; the others have 0.
+    flushed: Option<u64>,
     /// A completion may overtake earlier RDMA Reads, as it does on soft-iWARP.
     overtakes_reads: bool,
     config: Config,
@@ -78,7 +79,7 @@ impl SendQueue {
             awaited: 0,
             blocked: false,
             starved: false,
-            flushed: 0,
+            flushed: None,
             overtakes_reads: adapter.device().is_iwarp(),
             config: *config,
             adapter: adapter.clone(),
@@ -331,11 +332,11 @@ impl SendQueue {
         }
         let number = cq::number(entry);
         if entry.status != c::IB_WC_SUCCESS {
-            self.flushed = self.flushed.max(number).max(1);
+            self.flushed = self.flushed.max(Some(number));
             return Err(Reason::Completion(entry.status));
         }
         // A success vouches for all before it, so none counts after a failure.
-        match self.flushed == 0 && self.ring.complete(number) {
+        match self.flushed.is_none() && self.ring.complete(number) {
             true => Ok(true),
             false => Err(Reason::Other("the device completed unknown work")),
         }
@@ -370,7 +371,7 @@ impl SendQueue {
     pub(super) unsafe fn drain(&mut self, qp: *mut c::ib_qp, counters: &mut Counters) {
         let deadline = time::Moment::now().after(DRAIN_MS);
         while self.ring.completion_due()
-            && self.flushed < self.ring.signalled()
+            && self.flushed < Some(self.ring.signalled())
             && time::Moment::now() < deadline
         {
             self.cq.wake();

@@ -73,6 +73,11 @@ more)
 	mutant 'no count of a fenced region' verbs/mr.rs \
 		'self.exposed.wrapping_sub(1)' 'self.exposed' 'regions do not add up'
 
+	control model first_transfer
+	mutant 'no drain of a transfer after its first request' verbs/send_queue.rs \
+		'max(Some(number))' 'max(Some(number.max(1)))' \
+		'memory was unmapped while posted work could reach it'
+
 	control model storms
 	mutant 'no stop to posting after a failure' verbs/endpoint.rs \
 		'self.sends.waiting() > 0 && !self.has_failed()' 'self.sends.waiting() > 0' \

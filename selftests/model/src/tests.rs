@@ -85,6 +85,13 @@ fn storms_of_faults() {
     explore(Plan::Storm, Load::Long, STORMS, &wanted);
 }
 
+/// A connection fails during its first operation, a transfer of several requests. Few seeds reach
+/// that; a mutant shows that this one still does.
+#[test]
+fn the_first_transfer_is_drained_whole() {
+    run(1153, Plan::Storm, Load::Long);
+}
+
 #[test]
 fn a_flood_ends_without_a_timer() {
     explore(Plan::Calm, Load::Flood, 8, &[BeyondBudget]);
