@@ -12,8 +12,8 @@ round_trip 1200001
 round_trip 3001
 disconnect
 round_trip 70001
-[[ $CLIENT_MODULE != rs ]] || expect_match terms "$(</sys/kernel/debug/rpcrdma_rs/connections)" \
-	'remote_invalidation=0'
+[[ $CLIENT_MODULE != rs ]] || expect 'remote invalidation' \
+	"$(debugfs_value connections remote_invalidation)" = 0
 expect connects "$(xprt_stat connects)" = 2
 expect 'Read segments served' "$(server svc_counter read)" -gt 0
 expect 'Write segments served' "$(server svc_counter write)" -gt 0
