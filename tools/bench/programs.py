@@ -8,7 +8,6 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 
-from . import probes
 from .machine import finish
 from .plan import MIB, BenchError, Workload
 from .rig import Rig
