@@ -163,6 +163,13 @@ def _runs_of(path: Path, test: str, header: Mapping[str, str], want: Selection) 
             yield Run(path, test, header, pair, case, flavour, series)
 
 
+def _place(run: Run) -> tuple[object, ...]:
+    # A guest that is discarded, or loses its power, takes its leaks with it. So on the debug
+    # kernel the runs that may do that come before those that the closing scan is to cover.
+    keeps = (run.header["reboot"] == "no", run.header["disk"] == "no")
+    return (run.in_guests, run.flavour != "stock", run.machine, run.flavour == "debug" and keeps)
+
+
 def discover(want: Selection) -> list[Run]:
     """Return the chosen runs: first those without guests, then boot by boot."""
     runs: list[Run] = []
@@ -172,4 +179,4 @@ def discover(want: Selection) -> list[Run]:
             runs += _runs_of(path, test, read_header(path), want)
     if not runs:
         raise LabError("no test matches; 'tools/lab/lab test --full --list' names them all")
-    return sorted(runs, key=lambda run: (run.in_guests, run.flavour != "stock", run.machine))
+    return sorted(runs, key=_place)
