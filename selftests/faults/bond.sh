@@ -1,8 +1,11 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # kselftest: verified I/O survives the failover of active-backup bonds, and new devices on them
+# pairs: rs-rs rs-c
 # links: 2
 # timeout: 90
+#
+# The C client keeps its old queue pairs after a failover, and never lets go of the device.
 
 # Joins both links, and gives the bond the address and the device of the first.
 bond_up() {

@@ -14,6 +14,13 @@
 
 # Lists each fault that this kernel and client allow, as NAME/END.
 faults_known() {
+	# The C client is there to try the Rust server. It does not survive faults of its own device.
+	if [[ $PAIR == c-rs ]]; then
+		echo {disconnect,kill,netem}/client {verb,setup,netem,silence,address,device,link}/server \
+			{nfsd,memory,power}/server
+		[[ $KERNEL != debug ]] || echo sunrpc/{client,server} slab/server
+		return
+	fi
 	echo {disconnect,kill}/client {verb,setup,netem,silence,address,device,link}/{client,server} \
 		kill_offline/client nfsd/server memory/{client,server} power/server
 	[[ $CLIENT_MODULE != rs ]] || echo move/client

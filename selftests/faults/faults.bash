@@ -11,6 +11,9 @@ declare -A _count _slowest _most_connects
 
 # faults_begin VERSION: two connections, which the Rust client spreads over the links.
 faults_begin() {
+	local options=nconnect=2
+	# The C client does not probe, so it learns of a lost reply only when the call times out.
+	[[ $PAIR != c-rs ]] || options+=,timeo=$((100 * SLOW))
 	if [[ $CLIENT_MODULE == rs && $LINKS != 1 ]]; then
 		use_both_links
 		paths_set local_addresses all
@@ -20,7 +23,7 @@ faults_begin() {
 	client netem_plain
 	server netem_plain
 	_version=$1
-	mount_nfs "$1" nconnect=2
+	mount_nfs "$1" "$options"
 	truncate -s 1G "$MNT/victim"
 	load_start
 }
