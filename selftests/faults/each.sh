@@ -16,7 +16,8 @@
 export LOAD_BYTES=262144
 faults_begin "$CASE"
 number=0
-for name in $(faults_known); do
+# The power cut is first, because it ends what kmemleak knows of the server.
+for name in power/server $(faults_known | sed 's|power/server||'); do
 	number=$((number + 3))
 	[[ " $* " == *" $name "* || " $* " == *" ${name%/*} "* ]] || fault "$name" $number
 done

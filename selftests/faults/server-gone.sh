@@ -16,7 +16,10 @@ forced_umount() {
 	umount --force --no-canonicalize --internal-only "$MNT" 2>/dev/null
 }
 
-mount_nfs "$CASE"
+# NFSv4.1 ends its session and its client ID with a call each, and waits out their timeouts.
+timeo=600
+[[ $CASE == 3 ]] || timeo=$((30 * SLOW))
+mount_nfs "$CASE" "timeo=$timeo"
 LOAD_BYTES=131072 load_start
 prove_transport
 server_power_off
