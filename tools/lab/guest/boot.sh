@@ -28,8 +28,16 @@ mount_all() {
 	busybox ln -s fd/2 /dev/stderr
 }
 
+# Each open of a file in the lab's root is a trip to the host. Touched, the files that most
+# programs start with are copied to the scratch layer.
+keep_in_memory() {
+	busybox touch -c /etc/ld.so.cache /usr/bin/{bash,awk,cat,grep,ip,rdma} \
+		/usr/lib/*/{ld-linux-*,lib{c,m,tinfo,selinux,pcre2-8,cap,mnl,bpf,elf,z,zstd,mount,blkid}}.so.?
+}
+
 main() {
 	mount_all
+	keep_in_memory
 	echo "${LAB_ROLES%%,*}" >/proc/sys/kernel/hostname
 	printf '%s\n' '127.0.0.1 localhost' '::1 localhost' '198.18.0.1 client' '198.18.0.2 server' \
 		>/etc/hosts

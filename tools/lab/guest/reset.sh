@@ -66,7 +66,8 @@ tear_down_network() {
 		rdma link del "${device%/*}"
 	done
 	[[ ! -d /run/netns ]] || ip -all netns delete
-	[[ ! -d /sys/module/nf_tables ]] || nft flush ruleset
+	# The debug kernel has nf_tables built in, which leaves no sign in /sys/module.
+	[[ $KERNEL != debug && ! -d /sys/module/nf_tables ]] || nft flush ruleset
 	ip -brief link show | while read -r device _; do
 		device=${device%@*}
 		case $device in
@@ -114,6 +115,8 @@ set_up() {
 	mkdir -p "$TMP" "$MNT"
 	if owns_kernel; then
 		log_clear
+		# Emulated, setting a timer at each task switch is slow. Benchmarks keep the default.
+		[[ ${SELFTEST:-} != yes ]] || echo NO_HRTICK >/sys/kernel/debug/sched/features
 		[[ $DEVICE != siw ]] || modprobe siw
 		[[ $KERNEL != debug ]] || echo scan=off >/sys/kernel/debug/kmemleak
 	fi
