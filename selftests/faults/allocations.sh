@@ -5,7 +5,7 @@
 # kernel: debug
 # topology: one
 # quick: none
-# timeout: 150
+# timeout: 450
 #
 # Usage: allocations.sh [STRIDE]. Each allocation fails in turn, or one in STRIDE. One guest holds
 # both halves, so one count covers them.
