@@ -236,36 +236,31 @@ impl Paths {
             locals.retain(|local| Id::can_bind(net, local.ip));
         }
 
+        let remote_at = |ip| {
+            if ip == server.ip() {
+                server
+            } else {
+                SocketAddr::new(ip, server.port())
+            }
+        };
         let mut routes = KVec::new();
         pairs(
             &locals,
             &mut settings.servers.group_of(server.ip()),
-            |local, ip| {
-                let remote = if ip == server.ip() {
-                    server
-                } else {
-                    SocketAddr::new(ip, server.port())
-                };
-                match pinned {
-                    Some(pinned) if local.is_some_and(|local| local != pinned) => Ok(()),
-                    _ => routes.push(
-                        Route {
-                            local: local.or(pinned),
-                            remote,
-                        },
-                        GFP_KERNEL,
-                    ),
+            |local, ip| match pinned {
+                Some(pinned) if local.is_some_and(|local| local != pinned) => Ok(()),
+                _ => {
+                    let (local, remote) = (local.or(pinned), remote_at(ip));
+                    routes.push(Route { local, remote }, GFP_KERNEL)
                 }
             },
         )?;
         if routes.is_empty() && pinned.is_some() {
-            routes.push(
-                Route {
-                    local: pinned,
-                    remote: server,
-                },
-                GFP_KERNEL,
-            )?;
+            // The address is no longer listed, or is gone. It may reach any of the server's.
+            for ip in settings.servers.group_of(server.ip()) {
+                let (local, remote) = (pinned, remote_at(ip));
+                routes.push(Route { local, remote }, GFP_KERNEL)?;
+            }
         } else if *routes == [Route::to(server)] {
             routes.clear();
         }
