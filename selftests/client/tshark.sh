@@ -22,15 +22,19 @@ capture_stop
 tshark -n -2 -r capture -Y 'udp.port == 4791 && (rpcordma || nfs || _ws.malformed)' \
 	-T fields -E occurrence=f -e rpcordma.msg_type -e rpcordma.reads_count \
 	-e rpcordma.writes_count -e rpcordma.reply_count -e rpc.programversion -e _ws.malformed \
-	-e frame.number >decoded 2>errors || fail "$(<errors)"
+	-e frame.number -e rpcordma.fragment.too_long_fragment >decoded 2>errors || fail "$(<errors)"
 count() {
 	awk -F '\t' "$1 { n++ } END { print n + 0 }" decoded
 }
 # shellcheck disable=SC2016
 {
-	[[ $(count '$6 != ""') == 0 ]] || {
+	# The C server fills a Reply segment with several Writes. tshark lays one over another if they
+	# start less than a packet apart, and notes that.
+	malformed='$6 != ""'
+	[[ $PAIR != rs-c ]] || malformed+=' && !($1 == 1 && $8 != "")'
+	[[ $(count "$malformed") == 0 ]] || {
 		cp capture "$OUT/malformed.pcap"
-		fail "malformed frames, kept in build/out/malformed.pcap: $(awk -F '\t' '$6 != ""' decoded)"
+		fail "malformed frames, kept in build/out/malformed.pcap: $(awk -F '\t' "$malformed" decoded)"
 	}
 	expect RDMA_MSG "$(count '$1 == "0"')" -ge 50
 	expect RDMA_NOMSG "$(count '$1 == "1"')" -ge 2
