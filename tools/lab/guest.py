@@ -17,6 +17,7 @@ from .cache import digest
 from .kernel import Kernel
 
 _DISK_BYTES = 2 << 30
+_MONITOR_SECONDS = 5
 _KERNEL_OPTIONS = (
     "console=ttyS0 loglevel=5 panic=-1 oops=panic sysrq_always_enabled log_buf_len=4M "
     "mitigations=off no_timer_check tsc=reliable cryptomgr.notests net.ifnames=0 "
@@ -88,9 +89,10 @@ class Guest:
             access = ",readonly=on" if tag in ("root", "src") else ""
             options = f"mount_tag={tag},security_model=none,multidevs=remap{access}"
             argv += ["-virtfs", f"local,path={_escape(path)},{options}"]
-        # rxe frees packets with interrupts off, which the debug kernel reports if they are from
-        # a page pool. With large buffers that are not merged, the card's driver has none.
-        buffers = ",mrg_rxbuf=off,host_mtu=9000" if hardware.kernel.flavour == "debug" else ""
+        # rxe frees packets under a lock, with interrupts off. If they are from a page pool, that
+        # can run the softirq, in which rxe takes the same lock. With large buffers that are not
+        # merged, the card's driver has no pool.
+        buffers = ",mrg_rxbuf=off,host_mtu=9000"
         for index, link in enumerate(links):
             mac = f"52:54:00:00:0{index}:0{1 if self.name == 'client' else 2}"
             argv += ["-netdev", f"dgram,id=link{index},local.type=fd,local.str={link.fileno()}"]
@@ -165,6 +167,18 @@ class Guest:
                 partial.rename(self._saved)
             self._monitor("cont")
         self._proceed()
+
+    def processors(self) -> list[str]:
+        """Say where each CPU is, which works when the kernel can no longer do so itself."""
+        monitor = self.channels["monitor"]
+        monitor.settimeout(_MONITOR_SECONDS)
+        try:
+            registers = self._monitor("info registers -a").decode(errors="replace")
+        except TimeoutError:
+            return ["QEMU does not answer"]
+        finally:
+            monitor.settimeout(None)
+        return [f"CPU {n}: {at}" for n, at in enumerate(re.findall(r"RIP=.*HLT=\d", registers))]
 
     def sysrq(self, key: str) -> None:
         """Press a magic SysRq key, which works when no process can run any more."""

@@ -22,7 +22,7 @@ from . import root
 from .cache import BUILD, CACHE, directory
 from .guest import Guest, Hardware
 from .kernel import Kernel
-from .spec import SELFTESTS, Run
+from .spec import Run
 
 Sink = Callable[[str], None]
 
@@ -247,7 +247,6 @@ class Session:
             **{key.upper(): run.header[key] for key in keys},
             **{"PAIR": run.pair, "CLIENT_MODULE": client, "SERVER_MODULE": server},
             **{"CASE": run.case, "KERNEL": run.flavour, "SLOW": str(self._slow)},
-            "SELFTEST": "yes" if run.path.is_relative_to(SELFTESTS) else "no",
             **{"CLIENT": "198.18.0.1", "CLIENT6": "2001:db8:1::1"},
             **{"SERVER": "198.18.0.2", "SERVER6": "2001:db8:1::2"},
             **{"MNT": "/mnt/nfs", "EXPORT": "/export", "SHARE": "/share", "OUT": "/out"},
@@ -260,6 +259,8 @@ class Session:
         """Get the blocked tasks of a hung guest, each kernel's log and the connections."""
         with suppress(GuestError, OSError):
             if hung:
+                for guest in set(self._guests.values()):
+                    self._console += [f"{guest.name}: {line}" for line in guest.processors()]
                 for key in "8w":
                     for guest in set(self._guests.values()):
                         guest.sysrq(key)

@@ -115,8 +115,6 @@ set_up() {
 	mkdir -p "$TMP" "$MNT"
 	if owns_kernel; then
 		log_clear
-		# Emulated, setting a timer at each task switch is slow. Benchmarks keep the default.
-		[[ ${SELFTEST:-} != yes ]] || echo NO_HRTICK >/sys/kernel/debug/sched/features
 		[[ $DEVICE != siw ]] || modprobe siw
 		[[ $KERNEL != debug ]] || echo scan=off >/sys/kernel/debug/kmemleak
 	fi
