@@ -10,10 +10,6 @@
 # shellcheck source=selftests/paths/paths.bash
 . "$SELFTESTS/paths/paths.bash"
 
-is_back() {
-	[[ $(</sys/kernel/debug/rpcrdma_rs/connections) == *" device=${DEVICE}1 "* ]]
-}
-
 netem_plain
 use_both_links
 mount_nfs 3 nconnect=2
@@ -33,7 +29,7 @@ if [[ $CASE == local ]]; then
 else
 	netem_plain 1 &
 	# The tie lasts for a second on the new connection.
-	wait_until 20 is_back
+	wait_until 20 spread_is 1 1
 	paths_set server_addresses "$SERVER"
 fi
 wait_until 20 spread_is 2 0
