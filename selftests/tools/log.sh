@@ -38,8 +38,6 @@ for writer in 1 2 3 4; do
 		"$writer" >"records.$writer"
 done
 server serve
-# The RDMA core can miss an ARP reply that another writer asked for, and a first connect is not retried.
-ping -qc 1 "$SERVER" >/dev/null
 writers=()
 for writer in 1 2 3 4; do
 	rpcrdma log append --lines --durable -W 200 "$SERVER" journal <"records.$writer" >"offsets.$writer" &

@@ -17,6 +17,10 @@ use std::{
     time::Duration,
 };
 
+/// The RDMA core misses a neighbour's answer that comes very fast, and does not ask again for one
+/// that was lost. So an address is asked for again after this long, and at doubling intervals.
+const ASK_AGAIN: Duration = Duration::from_millis(200);
+
 /// What one end states when it connects or accepts.
 #[derive(Clone, Debug)]
 pub struct Params {
@@ -175,6 +179,15 @@ impl CmEvent {
     }
 }
 
+fn no_answer(step: &'static str, timeout: Duration) -> Error {
+    let cause = format!("no answer in {timeout:?}");
+    Error::new(step, ErrorKind::TimedOut, cause)
+}
+
+fn millis(timeout: Duration) -> i32 {
+    timeout.as_millis().try_into().unwrap_or(i32::MAX)
+}
+
 /// An `rdma_cm_id` with an event channel to itself.
 pub(crate) struct Id {
     raw: NonNull<sys::rdma_cm_id>,
@@ -261,9 +274,30 @@ impl Id {
         match self.event(timeout)? {
             Some(event) if event.kind == kind => Ok(event.params),
             Some(event) => Err(event.into_error(step)),
-            None => {
-                let cause = format!("no answer in {timeout:?}");
-                Err(Error::new(step, ErrorKind::TimedOut, cause))
+            None => Err(no_answer(step, timeout)),
+        }
+    }
+
+    /// A new identifier that is bound to the device which reaches `address`.
+    fn resolve(source: Option<SocketAddr>, address: SocketAddr, timeout: Duration) -> Result<Self> {
+        let step = "resolve address";
+        let mut source = source.map(os::to_sockaddr);
+        let source = source.as_mut().map_or(ptr::null_mut(), ptr::from_mut);
+        let mut target = os::to_sockaddr(address);
+        let (mut left, mut wait) = (timeout, ASK_AGAIN);
+        loop {
+            let id = Self::new()?;
+            // SAFETY: The identifier is live and not yet shared; `target` is valid,
+            // and `source` is valid or null.
+            check(step, unsafe {
+                let target = (&raw mut target).cast();
+                sys::rdma_resolve_addr(id.raw.as_ptr(), source.cast(), target, millis(timeout))
+            })?;
+            match id.event(wait.min(left))? {
+                Some(event) if event.kind == sys::RDMA_CM_EVENT_ADDR_RESOLVED => return Ok(id),
+                Some(event) => return Err(event.into_error(step)),
+                None if left <= wait => return Err(no_answer(step, timeout)),
+                None => (left, wait) = (left - wait, wait.saturating_mul(2)),
             }
         }
     }
@@ -309,22 +343,12 @@ impl Endpoint {
         address: SocketAddr,
         timeout: Duration,
     ) -> Result<Self> {
-        let mut source = source.map(os::to_sockaddr);
-        let source = source.as_mut().map_or(ptr::null_mut(), ptr::from_mut);
-        let id = Arc::new(Id::new()?);
-        let raw = id.raw.as_ptr();
-        let millis = timeout.as_millis().try_into().unwrap_or(i32::MAX);
-        let mut target = os::to_sockaddr(address);
-        let step = "resolve address";
-        // SAFETY: The identifier is live and not yet shared; `target` is valid,
-        // and `source` is valid or null.
-        check(step, unsafe {
-            sys::rdma_resolve_addr(raw, source.cast(), (&raw mut target).cast(), millis)
-        })?;
-        id.expect(step, sys::RDMA_CM_EVENT_ADDR_RESOLVED, timeout)?;
+        let id = Arc::new(Id::resolve(source, address, timeout)?);
         let step = "resolve route";
         // SAFETY: The identifier is live, not yet shared, and has a device.
-        check(step, unsafe { sys::rdma_resolve_route(raw, millis) })?;
+        check(step, unsafe {
+            sys::rdma_resolve_route(id.raw.as_ptr(), millis(timeout))
+        })?;
         id.expect(step, sys::RDMA_CM_EVENT_ROUTE_RESOLVED, timeout)?;
         Ok(Self { id, request: None })
     }
