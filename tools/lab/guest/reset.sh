@@ -116,7 +116,11 @@ set_up() {
 	if owns_kernel; then
 		log_clear
 		[[ $DEVICE != siw ]] || modprobe siw
-		[[ $KERNEL != debug ]] || echo scan=off >/sys/kernel/debug/kmemleak
+		if [[ $KERNEL == debug ]]; then
+			echo scan=off >/sys/kernel/debug/kmemleak
+			# Under the checkers, a timer at each task switch takes much of a time slice.
+			echo NO_HRTICK >/sys/kernel/debug/sched/features
+		fi
 	fi
 	if owns_network; then
 		set_up_network
