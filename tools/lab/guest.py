@@ -24,6 +24,11 @@ _KERNEL_OPTIONS = (
     "nokaslr norandmaps audit=0"
 )
 
+# rxe frees packets under a lock, with interrupts off. If they are from a page pool, that can run
+# the softirq, in which rxe takes the same lock. With large buffers that are not merged, the card's
+# driver has no pool.
+_CARD = "romfile=,mrg_rxbuf=off,host_mtu=9000"
+
 # A guest's timeouts run on, whatever else the host does. Where the scheduler groups tasks
 # by session, a nice value counts only within one, so the guest gets its own.
 _PRIORITY = (
@@ -89,14 +94,10 @@ class Guest:
             access = ",readonly=on" if tag in ("root", "src") else ""
             options = f"mount_tag={tag},security_model=none,multidevs=remap{access}"
             argv += ["-virtfs", f"local,path={_escape(path)},{options}"]
-        # rxe frees packets under a lock, with interrupts off. If they are from a page pool, that
-        # can run the softirq, in which rxe takes the same lock. With large buffers that are not
-        # merged, the card's driver has no pool.
-        buffers = ",mrg_rxbuf=off,host_mtu=9000"
         for index, link in enumerate(links):
             mac = f"52:54:00:00:0{index}:0{1 if self.name == 'client' else 2}"
             argv += ["-netdev", f"dgram,id=link{index},local.type=fd,local.str={link.fileno()}"]
-            argv += ["-device", f"virtio-net-pci,netdev=link{index},mac={mac},romfile={buffers}"]
+            argv += ["-device", f"virtio-net-pci,netdev=link{index},mac={mac},{_CARD}"]
 
         self.channels: dict[str, socket.socket] = {}
         far_ends = []
