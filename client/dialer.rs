@@ -309,14 +309,8 @@ impl Dialer {
         }
         let routes = client.paths.routes(&client.net, self.server?, self.pinned);
         client.alternative.store(routes.has_choice(), Relaxed);
-        // If the path that it moved to did not work, it could take none from another address.
-        if self.pinned.is_some() {
-            return None;
-        }
-        match client
-            .paths
-            .advise(&routes, self.server?, self.current.as_mut()?)?
-        {
+        let (own, pinned) = (self.current.as_mut()?, self.pinned.is_some());
+        match client.paths.advise(&routes, self.server?, own, pinned)? {
             Advice::Probe(claim) => {
                 self.probe = Some(Attempt::start(client, claim, PROBE_MS));
                 client.dial.kick();

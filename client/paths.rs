@@ -314,11 +314,15 @@ impl Paths {
     }
 
     /// What the connection to `server` that has the claim `own` should do for the balance.
+    ///
+    /// One that is `pinned` stays, unless sent calls may move: if its new path did not work, it
+    /// could take none from another address.
     pub(super) fn advise(
         self: &Arc<Self>,
         routes: &Routes,
         server: SocketAddr,
         own: &mut Claim,
+        pinned: bool,
     ) -> Option<Advice> {
         let (now, state) = (Moment::now().ms(), &mut *self.state.lock());
         let here = state
@@ -331,7 +335,7 @@ impl Paths {
             }
             _ => Some(Route::to(server)).filter(|&usual| routes.0.is_empty() && own.route != usual),
         };
-        if let Some(target) = target {
+        if let Some(target) = target.filter(|_| !pinned || state.settings.move_sent_calls) {
             own.release(state);
             return Some(Advice::Move(self.count(state, target, Use::Connection)));
         }
