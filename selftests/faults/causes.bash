@@ -14,17 +14,15 @@
 
 # Lists each fault that this kernel and client allow, as NAME/END.
 faults_known() {
+	local client=(disconnect kill netem) server=(verb setup netem silence address device link nfsd memory power)
+	[[ $KERNEL != debug ]] || client+=(sunrpc) server+=(sunrpc slab)
 	# The C client is there to try the Rust server. It does not survive faults of its own device.
-	if [[ $PAIR == c-rs ]]; then
-		echo {disconnect,kill,netem}/client {verb,setup,netem,silence,address,device,link}/server \
-			{nfsd,memory,power}/server
-		[[ $KERNEL != debug ]] || echo sunrpc/{client,server} slab/server
-		return
+	if [[ $PAIR != c-rs ]]; then
+		client+=(verb setup silence address device link kill_offline memory)
+		[[ $CLIENT_MODULE != rs ]] || client+=(move)
+		[[ $KERNEL != debug ]] || client+=(slab)
 	fi
-	echo {disconnect,kill}/client {verb,setup,netem,silence,address,device,link}/{client,server} \
-		kill_offline/client nfsd/server memory/{client,server} power/server
-	[[ $CLIENT_MODULE != rs ]] || echo move/client
-	[[ $KERNEL != debug ]] || echo {sunrpc,slab}/{client,server}
+	echo "${client[@]/%//client}" "${server[@]/%//server}"
 }
 
 # _pause NUMBER: for up to 0.3 s.
