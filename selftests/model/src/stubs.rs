@@ -197,7 +197,7 @@ pub(crate) mod client {
             routes(&Net, SocketAddr, Option<IpAddr>) -> Routes = Routes(());
             claim(Route) -> Claim = Claim;
             choose(&Routes, SocketAddr, Option<Route>) -> Claim = Claim;
-            advise(&Routes, SocketAddr, &mut Claim) -> Option<Advice> = None;
+            advise(&Routes, SocketAddr, &mut Claim, bool) -> Option<Advice> = None;
             any_up(&Routes) -> bool = true;
             succeeded(Route) -> () = ();
             failed(Route, Reason) -> () = ();
