@@ -85,6 +85,7 @@ fn queue_reads(
     );
     let mut segments = 0usize;
     let queued = endpoint.batch(Some(xid), |endpoint| {
+        let mut last = None;
         call.pieces(|offset, source| match source {
             Source::Local(bytes) => {
                 sink.after(offset).write(bytes);
@@ -93,8 +94,12 @@ fn queue_reads(
             Source::Remote(part) => {
                 trace::svcrdma_decode_rseg(conn, xid, part.handle, part.length, part.offset);
                 segments = segments.saturating_add(1);
+                last = Some((offset, part));
                 endpoint.read(&request.pages, offset, part)
             }
+        })?;
+        last.map_or(Ok(()), |(offset, part)| {
+            endpoint.confirm_reads(&request.pages, offset, part)
         })
     })?;
     trace::svcrdma_post_read_chunk(conn, xid, call.sink_size);

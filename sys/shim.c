@@ -134,6 +134,7 @@ int rrs_dereg_mr(struct ib_mr *mr) { return ib_dereg_mr(mr); }
 void rrs_next_key(struct ib_mr *mr) { ib_update_fast_reg_key(mr, ib_inc_rkey(mr->rkey)); }
 int rrs_device_node(struct ib_device *dev) { return ibdev_to_node(dev); }
 bool rrs_is_iwarp(struct ib_device *dev, u32 port) { return rdma_protocol_iwarp(dev, port); }
+enum rdma_driver_id rrs_driver_id(struct ib_device *dev) { return dev->ops.driver_id; }
 u32 rrs_first_port(struct ib_device *dev) { return rdma_start_port(dev); }
 
 u64 rrs_dma_map_page(struct ib_device *dev, struct page *page, size_t offset, size_t len, enum dma_data_direction dir) { return ib_dma_map_page(dev, page, offset, len, dir); }

@@ -47,6 +47,11 @@ impl Device<'_> {
         unsafe { c::rrs_is_iwarp(self.raw, self.port) }
     }
 
+    pub(super) fn is_soft_roce(&self) -> bool {
+        // SAFETY: The device is valid.
+        unsafe { c::rrs_driver_id(self.raw) == c::RDMA_DRIVER_RXE }
+    }
+
     /// The Send Queue entries that `rdma_rw` adds for each context that has an MR.
     pub(super) fn entries_per_transfer(&self) -> usize {
         // SAFETY: The device is valid and has the port.

@@ -63,6 +63,8 @@ pub(crate) struct Endpoint {
     receives: RecvQueue,
     /// The messages that are left of the [`BUDGET`].
     budget: usize,
+    /// A Read may complete as a success with its data missing; see [`Endpoint::confirm_reads`].
+    doubts_reads: bool,
     /// A message was too long for its Receive, which has ended the connection.
     pub(crate) overflowed: bool,
     pub(crate) counters: Counters,
@@ -116,6 +118,7 @@ impl Endpoint {
             sends,
             receives,
             budget: BUDGET,
+            doubts_reads: adapter.device().is_soft_roce(),
             overflowed: false,
             counters: Counters::default(),
             config: *config,
@@ -367,6 +370,31 @@ impl Endpoint {
             Span::of_pages(pages, usize::MAX).after(offset),
             remote,
         )
+    }
+
+    /// Sees to it that the last queued request succeeds only if the Reads so far are whole. The
+    /// arguments are those of one of them that was not empty.
+    ///
+    /// When a response is out of sequence, soft-RoCE gives up on the Read, completes it as a
+    /// success, and flushes all later work. So there one byte is read again, which nothing depends
+    /// on. A transfer of no bytes will not do: after one, a soft-RoCE peer cannot repeat a response.
+    pub(crate) fn confirm_reads(
+        &mut self,
+        pages: &[Page],
+        offset: usize,
+        remote: Segment,
+    ) -> Result {
+        match self.doubts_reads {
+            true => self.read(
+                pages,
+                offset,
+                Segment {
+                    length: 1,
+                    ..remote
+                },
+            ),
+            false => Ok(()),
+        }
     }
 
     /// Queues all the Sends and transfers that `queue` asks for, or none of them. With a `tag`,

@@ -31,8 +31,14 @@ device_fail() {
 	_device_command fail "$1" "${2:-any}"
 }
 
-# device_status left|failed|refused: the calls left until the failure; the verb that has failed
-# since device_fail, or "none"; the requests so far that were beyond a limit.
+# Once: an RDMA Read fetches only its first byte and succeeds, and a Read behind it fails.
+device_cut_read() {
+	_device_command cut
+}
+
+# device_status left|failed|refused|cutting: the calls left until the failure; the verb that has
+# failed since device_fail, or "none"; the requests so far that were beyond a limit; whether a cut
+# is still due.
 device_status() {
 	[[ " $(</sys/kernel/debug/devices/control)" =~ \ $1=([^ ]+) ]]
 	echo "${BASH_REMATCH[1]}"

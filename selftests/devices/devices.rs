@@ -10,10 +10,12 @@
 //! | `DEVICE LIMIT N` | Lowers or restores a limit, which is then enforced. Use it on an idle device. |
 //! | `DEVICE fatal` | Raises the device-fatal event. No protection domain can be had afterwards. |
 //! | `fail N KIND` | Fails the Nth call from now of a verb, any `allocation` or `any`; 0 fails none. |
+//! | `cut` | Cuts one RDMA Read short; see [`short_read`]. |
 //!
-//! A read gives the calls left until the failure, the verb that failed last, and how many requests
-//! were refused for exceeding a limit.
+//! A read gives the calls left until the failure, the verb that failed last, how many requests
+//! were refused for exceeding a limit, and whether a cut is still due.
 
+mod short_read;
 mod verbs;
 
 #[allow(
@@ -134,7 +136,8 @@ unsafe extern "C" fn remove(device: *mut c::ib_device, _: *mut c_void) {
 }
 
 fn status(_: &(), f: &mut fmt::Formatter<'_>) -> fmt::Result {
-    verbs::report(f)
+    verbs::report(f)?;
+    writeln!(f, " cutting={}", short_read::is_armed())
 }
 
 fn command(_: &(), reader: &mut UserSliceReader) -> Result {
@@ -147,6 +150,7 @@ fn command(_: &(), reader: &mut UserSliceReader) -> Result {
     let device = |name| devices.iter().find(|d| d.is_named(name)).ok_or(ENODEV);
     match core::array::from_fn(|_| words.next()) {
         [Some("fail"), Some(nth), Some(kind), None] => verbs::fail(number(nth)?, kind)?,
+        [Some("cut"), None, None, None] => short_read::arm(),
         [Some(name), Some("fatal"), None, None] => device(name)?.die(),
         [Some(name), Some(limit), Some(value), None] => {
             device(name)?.limit(limit, number(value)?)?

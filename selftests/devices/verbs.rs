@@ -3,7 +3,7 @@
 //! The verbs of a restricted device. Each holds its caller to the device's attributes as they are
 //! now, may be made to fail, and otherwise calls the driver.
 
-use crate::c;
+use crate::{c, short_read};
 use core::{fmt, iter};
 use kernel::{
     prelude::*,
@@ -83,7 +83,7 @@ pub(crate) fn fail(nth: u32, kind: &str) -> Result {
 pub(crate) fn report(f: &mut fmt::Formatter<'_>) -> fmt::Result {
     let (left, refused) = (COUNTDOWN.load(Relaxed), REFUSED.load(Relaxed));
     let failed = NAMES.get(FAILED.load(Relaxed)).unwrap_or(&"none");
-    writeln!(f, "left={left} failed={failed} refused={refused}")
+    write!(f, "left={left} failed={failed} refused={refused}")
 }
 
 /// Takes, for each verb, its signature, its verdict, and how it returns an error.
@@ -232,8 +232,10 @@ verbs! {
     } else Error::to_errno;
 
     fn post_send(qp: *mut c::ib_qp, first: *const c::ib_send_wr, bad: *mut *const c::ib_send_wr) -> c_int {
-        // SAFETY: The queue pair and the whole chain are valid.
+        // SAFETY: The queue pair and the whole chain are valid. A test that asks for a cut has no
+        // Reads but those of `rdma_rw`.
         unsafe {
+            short_read::cut(first.cast_mut());
             let mut chain = iter::successors(first.as_ref(), |request| request.next.as_ref());
             queue_limits(qp).map_or(Verdict::Exempt, |limits| {
                 within(chain.all(|request| can_send(limits, request)))

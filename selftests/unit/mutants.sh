@@ -79,6 +79,8 @@ more)
 		'memory was unmapped while posted work could reach it'
 
 	control model storms
+	mutant 'no confirmation of the Reads of soft-RoCE' verbs/endpoint.rs \
+		'match self.doubts_reads' 'match false' 'a call has the wrong bytes'
 	mutant 'no stop to posting after a failure' verbs/endpoint.rs \
 		'self.sends.waiting() > 0 && !self.has_failed()' 'self.sends.waiting() > 0' \
 		'work was posted after the connection had ended'

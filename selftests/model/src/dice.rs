@@ -57,6 +57,7 @@ pub(crate) enum Seen {
     KeysValidAtTeardown,
     FencedWithoutReply,
     StaleKeyUsed,
+    ShortRead,
     SentAgain,
 }
 
@@ -124,6 +125,11 @@ pub(crate) fn pick<T: Copy>(choices: &[T]) -> T {
 
 /// Takes or leaves a chance of `fault`.
 pub(crate) fn strikes(fault: Fault) -> bool {
+    strikes_more_often(fault, 1)
+}
+
+/// The same for a chance that is rare, which a storm takes so many `times` as often.
+pub(crate) fn strikes_more_often(fault: Fault, times: usize) -> bool {
     with(|dice| {
         let kind = fault as usize;
         let strikes = match dice.plan {
@@ -132,7 +138,7 @@ pub(crate) fn strikes(fault: Fault) -> bool {
             Plan::Once(only, chance) => only == fault && chance == dice.chances[kind],
             Plan::Storm => {
                 dice.struck.iter().sum::<usize>() < STORM_FAULTS
-                    && dice.rng.usize(..dice.odds[kind]) == 0
+                    && dice.rng.usize(..dice.odds[kind]) < times
             }
         };
         dice.chances[kind] += 1;

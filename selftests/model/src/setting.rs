@@ -23,6 +23,13 @@ pub(crate) struct Setting {
     pub(crate) calls_at_once: usize,
 }
 
+impl Setting {
+    /// Whether a Read may end early with a good status.
+    pub(crate) fn is_soft_roce(&self) -> bool {
+        self.sges == 32 && !self.iwarp
+    }
+}
+
 thread_local!(static SETTING: Cell<Option<Setting>> = const { Cell::new(None) });
 
 #[derive(Clone, Copy, PartialEq)]

@@ -80,6 +80,7 @@ fn storms_of_faults() {
         KeysValidAtTeardown,
         FencedWithoutReply,
         StaleKeyUsed,
+        ShortRead,
         SentAgain,
     ];
     explore(Plan::Storm, Load::Long, STORMS, &wanted);

@@ -314,6 +314,13 @@ pub(crate) fn rrs_is_iwarp(_: *mut ib_device, _: u32) -> bool {
     setting::get().iwarp
 }
 
+pub(crate) fn rrs_driver_id(_: *mut ib_device) -> u32 {
+    match setting::get().is_soft_roce() {
+        true => RDMA_DRIVER_RXE,
+        false => RDMA_DRIVER_UNKNOWN,
+    }
+}
+
 /// Defines functions that do nothing and give 0.
 macro_rules! inert {
     ($($name:ident($($argument:ty),*) -> $result:ty;)*) => {

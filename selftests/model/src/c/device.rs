@@ -247,6 +247,12 @@ impl Device {
         {
             dice::note(Seen::ReadOvertaken);
         }
+        let may_end_early = request.is_read() && setting::get().is_soft_roce();
+        if may_end_early && dice::strikes_more_often(Fault::Cut, 64) {
+            dice::note(Seen::ShortRead);
+            self.qp(raw).fail();
+            return IB_WC_SUCCESS;
+        }
         let peer = qp.peer.and_then(|raw| Some((raw, self.qps.get(&raw)?)));
         let allowed = match (
             wr.opcode,
