@@ -64,6 +64,9 @@ impl Params {
     }
 }
 
+/// What rxe reports in place of a vendor's identifier.
+const SOFT_ROCE_VENDOR: u32 = 0xff_ffff;
+
 /// The name and limits of the device behind an endpoint.
 #[derive(Clone, Debug)]
 pub struct Device {
@@ -85,6 +88,8 @@ pub struct Device {
     pub windows: bool,
     /// Whether it has fast registration and Send With Invalidate.
     pub fast_registration: bool,
+    /// Whether it is soft-RoCE; see [`Connection::read`](crate::Connection::read).
+    pub soft_roce: bool,
 }
 
 impl Device {
@@ -125,6 +130,7 @@ impl Device {
             shared_queues: attr.max_srq > 0,
             windows: has(sys::IBV_DEVICE_MEM_WINDOW_TYPE_2A | sys::IBV_DEVICE_MEM_WINDOW_TYPE_2B),
             fast_registration: has(sys::IBV_DEVICE_MEM_MGT_EXTENSIONS),
+            soft_roce: attr.vendor_id == SOFT_ROCE_VENDOR,
         })
     }
 }

@@ -263,6 +263,10 @@ impl Connection {
     }
 
     /// Posts an RDMA Read of the peer's memory into `range`.
+    ///
+    /// Soft-RoCE can give up on a Read and still complete it as a success. It
+    /// then flushes all later requests, so there only the success of a later one
+    /// shows that the data is whole.
     pub fn read(&self, id: u64, region: &Region, range: Range<usize>, from: Remote) -> Result<()> {
         let request = rdma_request(id, sys::IBV_WR_RDMA_READ, from);
         self.post("post an RDMA Read", request, region.sge(range))

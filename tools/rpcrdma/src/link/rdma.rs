@@ -66,6 +66,7 @@ pub struct RdmaLink {
     setup: Setup,
     /// Whether we offered invalidation, which only a window can undergo.
     windows: bool,
+    soft_roce: bool,
     peer_address: SocketAddr,
     peer_private_data: Vec<u8>,
 }
@@ -96,6 +97,7 @@ impl RdmaLink {
             domain,
             arrived: VecDeque::new(),
             windows: PrivateData::find(&setup.private_data).is_some_and(|p| p.remote_invalidation),
+            soft_roce: device.soft_roce,
             peer_private_data: Vec::new(),
             setup,
         };
@@ -273,12 +275,20 @@ impl Link for RdmaLink {
     }
 
     fn read(&mut self, source: Segment) -> Result<Vec<u8>> {
-        let range = 0..source.length as usize;
-        self.stage(range.end)?;
-        self.connection
-            .read(SEND_QUEUE, &self.staging, range.clone(), remote(source))?;
-        self.finish("RDMA Read")?;
-        Ok(self.staging.to_vec(range))
+        let length = source.length as usize;
+        self.stage(length)?;
+        // Reading a byte again vouches for the whole; see `Connection::read`.
+        let reads = match self.soft_roce && length > 0 {
+            true => &[length, 1][..],
+            false => &[length],
+        };
+        for &size in reads {
+            self.connection
+                .read(SEND_QUEUE, &self.staging, 0..size, remote(source))
+                .inspect_err(|_| self.connection.disconnect())?;
+        }
+        reads.iter().try_for_each(|_| self.finish("RDMA Read"))?;
+        Ok(self.staging.to_vec(0..length))
     }
 
     fn write(&mut self, target: Segment, data: &[u8]) -> Result<()> {

@@ -437,6 +437,7 @@ mod tests {
             shared_queues: true,
             windows: false,
             fast_registration: false,
+            soft_roce: false,
         };
         let with = |module| examine(&[(module, ""), (STATE, "4: ACTIVE")], vec![card.clone()]);
         assert!(with("sys/module/rpcrdma").starts_with("limits: ib0 has no fast registration"));
