@@ -71,7 +71,12 @@ done
 length=$(wc -c <region)
 expect flush "$(rpcrdma log flush --durable "$SERVER6" journal)" -eq "$length"
 random_file record 1M
+capture_start capture
 expect "offset of a large record" "$(rpcrdma log append --json "$SERVER" large <record)" = '{"length":1048576,"offset":0}'
+capture_stop
+# The opcode of a Read request, and the length that it asks for.
+expect 'Reads of one byte, which confirm the others' \
+	"$(tcpdump -nqr capture 'udp dst port 4791 and udp[8] = 12 and udp[32:4] = 1' 2>/dev/null | wc -l)" -ge 1
 refuse rpcrdma log scatter "$SERVER" journal 0=bad "$length=x"
 head -c 70000 record >piece
 rpcrdma log scatter --durable "$SERVER" journal 3=good 1000@piece
