@@ -45,6 +45,17 @@ const REVIEW_MS: u32 = 500;
 const MOVE_AGAIN_MS: u32 = 10_000;
 const REPEAT_LOG_MS: u32 = 30_000;
 
+/// How long Linux's nfsd is sure to remember a reply, unless its cache is full.
+const REPLY_CACHE_MS: u32 = 120_000;
+
+/// The address that calls were sent from which a server would not know again from another.
+#[derive(Clone, Copy)]
+struct Tie {
+    local: IpAddr,
+    /// When a connection last ended with such calls.
+    since: Moment,
+}
+
 /// sunrpc's request for a connection, while it is being served.
 struct Run {
     lock: ConnectLock,
@@ -63,8 +74,7 @@ pub(super) struct Dialer {
     current: Option<Claim>,
     next: Option<Claim>,
     probe: Option<Attempt>,
-    /// The address that calls were sent from which a server would not know again from another.
-    pinned: Option<IpAddr>,
+    tie: Option<Tie>,
     backoff: u32,
     not_before: Option<Moment>,
     review_at: Option<Moment>,
@@ -126,9 +136,9 @@ impl Dialer {
             client.paths.failed(loss.route, loss.reason);
         }
         if loss.unanswered && !client.moveable.load(Relaxed) {
-            self.pinned = self
-                .pinned
-                .or(client.status().local.map(|local| local.ip()));
+            let local = (self.pinned()).or(client.status().local.map(|local| local.ip()));
+            let since = Moment::now();
+            self.tie = local.map(|local| Tie { local, since });
         }
         if loss.useful {
             (self.backoff, self.not_before) = (0, None);
@@ -146,7 +156,7 @@ impl Dialer {
             Err(error) => return lock.finish(Err(error)),
         };
         if self.server.replace(server) != Some(server) {
-            (self.next, self.pinned) = (None, None);
+            (self.next, self.tie) = (None, None);
             client.shared.lock().status.remote = server;
         }
         client.shared.lock().status.connecting = true;
@@ -249,7 +259,8 @@ impl Dialer {
             _ => return None,
         };
         let server = self.server?;
-        run.routes = client.paths.routes(&client.net, server, self.pinned);
+        self.expire_tie(client, server, now);
+        run.routes = client.paths.routes(&client.net, server, self.pinned());
         client.alternative.store(run.routes.has_choice(), Relaxed);
         let claim = self
             .next
@@ -257,6 +268,25 @@ impl Dialer {
             .unwrap_or_else(|| client.paths.choose(&run.routes, server, avoid));
         *slot = Some(Attempt::start(client, claim, limit));
         Some(())
+    }
+
+    fn pinned(&self) -> Option<IpAddr> {
+        self.tie.map(|tie| tie.local)
+    }
+
+    /// An address that has been removed may return, as when it follows the state of its link. It is
+    /// waited for only as long as that is of use.
+    fn expire_tie(&mut self, client: &Client, server: SocketAddr, now: Moment) {
+        let is_void = |tie: &mut Tie| {
+            client.paths.is_used()
+                && now.since(tie.since) >= REPLY_CACHE_MS
+                && !client.net.has_address(tie.local)
+        };
+        if let Some(Tie { local, .. }) = self.tie.take_if(is_void) {
+            log::client(format_args!(
+                "{server}: the local address {local} is gone; calls that were sent from it may run twice"
+            ));
+        }
     }
 
     fn note_failure(&mut self, client: &Client, route: Route, reason: Reason, now: Moment) {
@@ -305,11 +335,13 @@ impl Dialer {
         }
         self.review_at = Some(now.after(REVIEW_MS));
         if client.shared.lock().caught_up {
-            self.pinned = None;
+            self.tie = None;
         }
-        let routes = client.paths.routes(&client.net, self.server?, self.pinned);
+        let routes = client
+            .paths
+            .routes(&client.net, self.server?, self.pinned());
         client.alternative.store(routes.has_choice(), Relaxed);
-        let (own, pinned) = (self.current.as_mut()?, self.pinned.is_some());
+        let (own, pinned) = (self.current.as_mut()?, self.tie.is_some());
         match client.paths.advise(&routes, self.server?, own, pinned)? {
             Advice::Probe(claim) => {
                 self.probe = Some(Attempt::start(client, claim, PROBE_MS));

@@ -35,6 +35,12 @@ impl Net {
         unsafe { c::rrs_net_inode(self.as_ptr()) }
     }
 
+    pub(crate) fn has_address(&self, wanted: IpAddr) -> bool {
+        let mut found = false;
+        self.addresses(|ip, _| found |= ip == wanted);
+        found
+    }
+
     /// Calls `each`, which must not sleep, with every address and the length of its prefix.
     pub(crate) fn addresses(&self, mut each: impl FnMut(IpAddr, u32)) {
         let (_reading, mut index) = (rcu::read_lock(), 0);

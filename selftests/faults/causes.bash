@@ -175,6 +175,8 @@ fault_address() {
 	local link
 	_choose_link "$2"
 	$1 _change_address "$link" "$2"
+	# Calls that were sent from the other address wait so long for its return; see paths/renumber.
+	[[ $1/$CLIENT_MODULE/${_version:?} != client/rs/@(3|4.0) ]] || _grace=120
 	_await_reconnect
 }
 

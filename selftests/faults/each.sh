@@ -6,7 +6,7 @@
 # disk: yes
 # memory: 768
 # modules: devices
-# timeout: 240
+# timeout: 360
 #
 # Usage: each.sh [NAME[/END]...], by way of "lab vm". It leaves out the faults that are named.
 

@@ -67,7 +67,7 @@ faults_end() {
 
 # fault NAME/END NUMBER: afterwards I/O must go on, and there must have been no storm.
 fault() {
-	local start=${EPOCHREALTIME/./} before waited
+	local start=${EPOCHREALTIME/./} before waited _grace=0
 	echo "$1" >&"$_heartbeat"
 	printf '%s %d: ' "$1" "$2"
 	_read_connects
@@ -114,12 +114,14 @@ _has_reconnected() {
 	((_connects > _connects_before))
 }
 
-# _await COMMAND...: like wait_until, and sees to dead devices if it takes a while.
+# _await COMMAND...: like wait_until, and sees to dead devices if it takes a while. A fault may
+# add $_grace seconds to its limit.
 _await() {
-	local start=$SECONDS checked=$SECONDS
+	local start=$SECONDS checked=$SECONDS limit=$((40 * SLOW + ${_grace:-0}))
 	until "$@"; do
-		((SECONDS - start <= 40 * SLOW)) || fail "still false after $((40 * SLOW)) s: $*"
+		((SECONDS - start <= limit)) || fail "still false after $limit s: $*"
 		if ((SECONDS - checked > 2 * SLOW)); then
+			((${_grace:-0} == 0)) || echo waiting >&"$_heartbeat"
 			_revive
 			server _revive
 			checked=$SECONDS

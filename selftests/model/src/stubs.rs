@@ -74,6 +74,10 @@ pub(crate) mod sys {
         impl Net {
             pub(crate) fn as_ptr(&self) {}
 
+            pub(crate) fn has_address(&self, _: core::net::IpAddr) -> bool {
+                true
+            }
+
             pub(crate) fn inode(&self) -> u32 {
                 0
             }
