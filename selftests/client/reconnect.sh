@@ -20,3 +20,11 @@ done
 expect 'connects, without a storm' "$(xprt_stat connects)" -le $((2 * cuts + 1))
 expect 'calls that were cut off' $cut_off -gt 0
 wait_until 10 server has_connections 1
+
+# Cuts in quick succession fall on connects. Tests that count connects need each to cut just once.
+load_start
+trace_start sunrpc:xprt_disconnect_force
+for _ in {1..30}; do disconnect; done
+expect 'cuts by this shell' "$(trace_stop | grep -c '^ *bash-')" = 30
+load_advances
+load_stop

@@ -162,12 +162,17 @@ drop_caches() {
 # Makes this end's NFS client drop its connections, by telling it the address that it has.
 disconnect() (
 	for file in /sys/kernel/sunrpc/xprt-switches/*/xprt-*-rdma/dstaddr; do
+		exec {descriptor}>"$file"
 		# If a sender has the transport's lock, the write sleeps, and sunrpc does not wake it
-		# when that lock is released. It can be killed, and has then done nothing.
-		until read -rt "$SLOW" < <(echo "$(<"$file")" >"$file" && echo); do
+		# when that lock is released. A kill does, and the write still happens if the lock is
+		# free by then. Only the file's position tells.
+		until [[ $(<"/proc/self/fdinfo/$descriptor") == pos:?[1-9]* ]]; do
+			read -rt "$SLOW" < <(echo "$(<"$file")" >&"$descriptor" && echo) && break
 			(($? > 128)) || fail "cannot write to $file"
 			kill -KILL $! 2>/dev/null || true
+			wait $! || true
 		done
+		exec {descriptor}>&-
 	done
 )
 
