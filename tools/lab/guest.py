@@ -139,9 +139,12 @@ class Guest:
     def resume(self) -> None:
         """Let a restored machine go on. Input sent before it runs would be lost."""
         if self._resumed:
-            while b"inmigrate" in self._monitor("info status"):
-                time.sleep(0.05)
+            self._outwait(b"inmigrate")
             self._proceed()
+
+    def _outwait(self, state: bytes) -> None:
+        while state in self._monitor("info status"):
+            time.sleep(0.05)
 
     def _proceed(self) -> None:
         # A machine that has gone is noticed when its console is read.
@@ -164,6 +167,8 @@ class Guest:
             partial = self._saved.with_suffix(".partial")
             self._monitor("migrate_set_parameter max-bandwidth 8G")
             self._monitor(f"migrate file:{root.inside(partial)}")
+            # That can return during the last phase, in which QEMU would refuse to continue.
+            self._outwait(b"finish-migrate")
             if b"completed" in self._monitor("info migrate"):
                 partial.rename(self._saved)
             self._monitor("cont")
