@@ -2,13 +2,13 @@
 
 //! Callbacks on a client's own connection (RFC 8167). They are always inline.
 
-use super::{connection::Client, listener::Port, responder::Responder};
+use super::{connection::Client, listener::Port, responder::Responder, sysctls};
 use crate::marshal::credits::{Allowance, SERVER_REVERSE};
 use crate::marshal::header::{Prefix, MIN_SIZE};
 use crate::marshal::xdr::word;
 use crate::sunrpc::{Call, Class, ConnectLock, Offer, Setup, Transport, Xprt};
 use crate::sys::compat::{ENOBUFS, ENOTCONN};
-use crate::sys::{memory::Effort, trace};
+use crate::sys::{memory::Effort, time::Moment, trace};
 use crate::verbs::Endpoint;
 use kernel::{prelude::*, sync::Arc};
 
@@ -17,6 +17,8 @@ pub(super) struct Callbacks {
     xprt: Option<Xprt>,
     allowance: Allowance,
     xids: [Option<u32>; SERVER_REVERSE],
+    /// When the connection was last used or probed.
+    tested: Moment,
 }
 
 impl Callbacks {
@@ -25,6 +27,31 @@ impl Callbacks {
             xprt: None,
             allowance: Allowance::new(SERVER_REVERSE),
             xids: [None; SERVER_REVERSE],
+            tested: Moment::now(),
+        }
+    }
+
+    /// Whether nfsd has chosen this connection for its callbacks.
+    pub(super) fn are_bound(&self) -> bool {
+        self.xprt.is_some()
+    }
+
+    /// The milliseconds until the connection is to be probed, if it ever is.
+    pub(super) fn next_probe(&self, now: Moment) -> Option<u32> {
+        let keepalive = sysctls::keepalive_ms();
+        (self.are_bound() && keepalive > 0)
+            .then(|| keepalive.saturating_sub(now.since(self.tested)))
+    }
+
+    /// Finds out whether the client has left the connection without a word, as it does when a path
+    /// fails. nfsd asks for another only once this one has closed, and keeps it as long as the
+    /// session. A recall sent on it would be lost, and its delegation revoked after a whole lease.
+    pub(super) fn watch(&mut self, endpoint: &mut Endpoint, now: Moment, used: bool) {
+        if used || endpoint.is_busy() {
+            self.tested = now;
+        } else if self.next_probe(now) == Some(0) {
+            self.tested = now;
+            endpoint.probe();
         }
     }
 

@@ -182,7 +182,8 @@ impl Responder {
             " rdma_reads={} rdma_writes={}",
             counters.reads, counters.writes
         )?;
-        write!(f, " read_pages={}", self.read_pages)
+        write!(f, " read_pages={}", self.read_pages)?;
+        write!(f, " callbacks={}", u8::from(self.callbacks.are_bound()))
     }
 }
 
@@ -198,7 +199,8 @@ impl Role for Responder {
     fn period(&self, endpoint: &Endpoint) -> Option<u32> {
         match self.active || endpoint.is_busy() || !self.waiting.is_empty() {
             true => Some(BUSY_TICK_MS),
-            false => self.idle_since.map(|_| IDLE_TICK_MS),
+            false if self.idle_since.is_some() => Some(IDLE_TICK_MS),
+            false => (self.callbacks.next_probe(Moment::now())).map(|ms| ms.max(BUSY_TICK_MS)),
         }
     }
 
@@ -213,6 +215,7 @@ impl Role for Responder {
                 self.pool.trim(MAX_PAYLOAD);
             }
         }
+        self.callbacks.watch(endpoint, now, self.active);
         if core::mem::take(&mut self.active) || self.grant.unanswered() > 0 {
             self.idle_since = Some(now);
         }

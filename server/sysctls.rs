@@ -5,10 +5,12 @@
 use crate::marshal::limits::{Device, ServerPlan, Shortfall};
 use crate::sys::module::{Global, Loading};
 use crate::sys::sysctl::{Counter, Knob, Table};
+use crate::sys::to_u32;
 use kernel::{prelude::*, sync::Arc};
 
 static MAX_REQUESTS: Knob = Knob::new(c"max_requests", 128, 4, 16384);
 static MAX_REQ_SIZE: Knob = Knob::new(c"max_req_size", 8192, 4096, 65536);
+static KEEPALIVE: Knob = Knob::new(c"keepalive_ms", 5000, 0, 3_600_000);
 
 /// These have no effect, and exist so that settings written for the C module still apply.
 static INERT: [Knob; 6] = [
@@ -36,10 +38,17 @@ pub(super) fn register(loading: &mut Loading) -> Result {
         write: Counter::new(c"rdma_stat_write")?,
         sq_starve: Counter::new(c"rdma_stat_sq_starve")?,
     };
-    let knobs = Iterator::chain([&MAX_REQUESTS, &MAX_REQ_SIZE].into_iter(), &INERT);
+    let knobs = Iterator::chain(
+        [&MAX_REQUESTS, &MAX_REQ_SIZE, &KEEPALIVE].into_iter(),
+        &INERT,
+    );
     let counters = [&all.recv, &all.read, &all.write, &all.sq_starve];
     loading.keep(Table::register(c"sunrpc/svc_rdma", knobs, &counters)?)?;
     COUNTERS.publish(loading, Arc::new(all, GFP_KERNEL)?)
+}
+
+pub(super) fn keepalive_ms() -> u32 {
+    to_u32(KEEPALIVE.get())
 }
 
 /// Plans a connection, with the current settings, for a client that serves `reads` Reads at once.

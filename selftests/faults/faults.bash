@@ -47,14 +47,39 @@ _show_blocked_tasks() {
 
 # Compares all that the load has written with the server's copy, and starts it afresh.
 faults_verify() {
-	load_stop
+	_compare
 	rm -r "$TMP/load"
 	load_start
 }
 
+# Reading the files at the server recalls their delegations. A recall on a connection that the client
+# has left would hold that up for a whole lease, and only the Rust server finds such a connection out.
+_compare() {
+	if [[ $_version == 4.[12] && $SERVER_MODULE == rs ]]; then
+		_await _callbacks_arrive
+	elif [[ $_version == 4.[12] ]]; then
+		load_finish
+		echo 2 >/proc/sys/vm/drop_caches
+	fi
+	load_stop
+}
+
+_callbacks_arrive() {
+	local remote live
+	live=$(rdma resource show cm_id)
+	for remote in $(server _callback_peers); do
+		[[ $live == *" src-addr $remote "* ]] || return 1
+	done
+	server callbacks_are_up
+}
+
+_callback_peers() {
+	sed -n 's/.* remote=\([^ ]*\) .* callbacks=1.*/\1/p' /sys/kernel/debug/rpcrdma_rs/connections
+}
+
 faults_end() {
 	local name
-	load_stop
+	_compare
 	umount_nfs
 	wait_until 20 rdma_is_idle
 	exec {_heartbeat}>&-

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 from . import load, multipath, probes, profile, programs, recovery
-from .plan import CONNECTIONS, CROWDS, MIB, RUST, WORKLOADS, BenchError, Contender, Job, Workload
+from .plan import CONNECTIONS, CROWDS, MIB, RUST, WORKLOADS, BenchError, Contender, End, Job, Workload
 from .results import Sample
 from .rig import Mount, Rig, check_server
 
@@ -124,10 +124,15 @@ def _count_on(rig: Rig, job: Job, contender: Contender, version: str) -> Iterato
 
 def _without_keepalive(contender: Contender) -> Contender:
     """Reading the counters leaves the connection idle, and its probes are no I/O's work."""
-    if contender.client.module != RUST:
-        return contender
-    sysctls = {**contender.client.sysctls, "rdma_keepalive_ms": 0}
-    return replace(contender, client=replace(contender.client, sysctls=sysctls))
+
+    def quiet(end: End, sysctl: str) -> End:
+        return replace(end, sysctls={**end.sysctls, sysctl: 0}) if end.module == RUST else end
+
+    return replace(
+        contender,
+        client=quiet(contender.client, "rdma_keepalive_ms"),
+        server=quiet(contender.server, "svc_rdma/keepalive_ms"),
+    )
 
 
 def _counts(rig: Rig, job: Job) -> Iterator[Sample]:

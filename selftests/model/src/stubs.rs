@@ -252,12 +252,24 @@ pub(crate) mod server {
     }
 
     pub(crate) mod backchannel {
+        use crate::{sys::time::Moment, verbs::Endpoint};
+
         pub(crate) struct Callbacks;
 
         impl Callbacks {
             pub(crate) fn new() -> Self {
                 Self
             }
+
+            pub(crate) fn are_bound(&self) -> bool {
+                false
+            }
+
+            pub(crate) fn next_probe(&self, _: Moment) -> Option<u32> {
+                None
+            }
+
+            pub(crate) fn watch(&mut self, _: &mut Endpoint, _: Moment, _: bool) {}
 
             pub(crate) fn answered(&mut self, _: u32, _: u32, _: &[u8]) {
                 crate::dice::broken("the client answered a callback that was never made");
