@@ -14,8 +14,8 @@
 . "$SELFTESTS/faults/faults.bash"
 
 # Now and then this draws a warning from soft-RoCE, whichever module is loaded, and that fails the
-# run. So the case that "make test" has impairs only the server's packets.
-[[ $CASE == 3 ]] || set -- "$@" netem/client
+# run. So by default the case that "make test" has impairs only the server's packets.
+[[ $CASE == 3 || $# != 0 ]] || set -- netem/client
 
 export LOAD_BYTES=262144
 faults_begin "$CASE"
