@@ -12,7 +12,18 @@ from functools import partial
 from pathlib import Path
 
 from . import load, multipath, probes, profile, programs, recovery
-from .plan import CONNECTIONS, CROWDS, MIB, RUST, WORKLOADS, BenchError, Contender, End, Job, Workload
+from .plan import (
+    CONNECTIONS,
+    CROWDS,
+    MIB,
+    RUST,
+    WORKLOADS,
+    BenchError,
+    Contender,
+    End,
+    Job,
+    Workload,
+)
 from .results import Sample
 from .rig import Mount, Rig, check_server
 
