@@ -59,7 +59,7 @@ _compare() {
 		_await _callbacks_arrive
 	elif [[ $_version == 4.[12] ]]; then
 		load_finish
-		echo 2 >/proc/sys/vm/drop_caches
+		drop_caches
 	fi
 	load_stop
 }
