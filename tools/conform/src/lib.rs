@@ -24,8 +24,8 @@ macro_rules! fail {
 }
 
 pub mod client;
-mod mount;
-mod nfs;
+pub mod mount;
+pub mod nfs;
 pub mod server;
 pub mod stress;
 mod terms;

@@ -15,6 +15,9 @@ const PORTMAP: u32 = 100_000;
 const MOUNT: u32 = 100_005;
 const MNT: u32 = 1;
 const UMNT: u32 = 3;
+const EXPORT: u32 = 5;
+/// Room for a long list of exports.
+const MAX_RECORD: usize = 4 << 20;
 const LAST_FRAGMENT: u32 = 1 << 31;
 
 fn send(stream: &mut TcpStream, message: &Encoder) -> Check {
@@ -29,7 +32,7 @@ fn receive(stream: &mut TcpStream) -> Check<Vec<u8>> {
         stream.read_exact(&mut mark)?;
         let start = record.len();
         let end = start + (u32::from_be_bytes(mark) & !LAST_FRAGMENT) as usize;
-        ensure!(start < end && end <= 8192, "a record of {end} bytes");
+        ensure!(start < end && end <= MAX_RECORD, "a record of {end} bytes");
         record.resize(end, 0);
         stream.read_exact(&mut record[start..])?;
     }
@@ -69,33 +72,70 @@ fn call(stream: &mut TcpStream, what: [u32; 3], arguments: &Encoder) -> Check<Ve
     Ok(input.rest().to_vec())
 }
 
-/// Asks the server's mountd for the NFSv3 handle of `export`.
-pub fn root_handle(mut server: SocketAddr, export: &str, timeout: Duration) -> Check<Vec<u8>> {
-    const GETPORT: u32 = 3;
-    const TCP: u32 = 6;
-    server.set_port(111);
-    let mut wanted = Encoder::new();
-    wanted.words(&[MOUNT, 3, TCP, 0]);
-    let port = connect(server, timeout)
-        .and_then(|mut stream| call(&mut stream, [PORTMAP, 2, GETPORT], &wanted))
-        .map_err(|stop| stop.during("ask rpcbind for mountd"))?;
-    server.set_port(Decoder::new(&port).u32()?.try_into()?);
-    ensure!(
-        server.port() != 0,
-        "the server has no MOUNT version 3 on TCP"
-    );
+/// A connection to a server's mountd.
+pub struct Mountd(TcpStream);
 
-    let mut path = Encoder::new();
-    path.opaque(export.as_bytes());
-    let mut stream = connect(server, timeout).map_err(|stop| stop.during("mountd"))?;
-    let reply = call(&mut stream, [MOUNT, 3, MNT], &path).map_err(|stop| stop.during("mountd"))?;
-    let mut results = Decoder::new(&reply);
-    let status = results.u32()?;
-    let why = std::io::Error::from_raw_os_error(status as i32);
-    ensure!(status == 0, "mountd refuses {export:?}: {why}");
-    // This only takes us off the server's list of mounts; the handle stays good.
-    call(&mut stream, [MOUNT, 3, UMNT], &path)?;
-    Ok(results.opaque()?.to_vec())
+impl Mountd {
+    /// Finds it through rpcbind. The port of `server` is not used.
+    pub fn connect(mut server: SocketAddr, timeout: Duration) -> Check<Self> {
+        const GETPORT: u32 = 3;
+        const TCP: u32 = 6;
+        server.set_port(111);
+        let mut wanted = Encoder::new();
+        wanted.words(&[MOUNT, 3, TCP, 0]);
+        let port = connect(server, timeout)
+            .and_then(|mut stream| call(&mut stream, [PORTMAP, 2, GETPORT], &wanted))
+            .map_err(|stop| stop.during("ask rpcbind for mountd"))?;
+        server.set_port(Decoder::new(&port).u32()?.try_into()?);
+        ensure!(
+            server.port() != 0,
+            "the server has no MOUNT version 3 on TCP"
+        );
+        let stream = connect(server, timeout).map_err(|stop| stop.during("mountd"))?;
+        Ok(Self(stream))
+    }
+
+    fn call(&mut self, procedure: u32, arguments: &Encoder) -> Check<Vec<u8>> {
+        call(&mut self.0, [MOUNT, 3, procedure], arguments).map_err(|stop| stop.during("mountd"))
+    }
+
+    /// The NFSv3 handle of `export`, or the status with which it is refused.
+    pub fn handle(&mut self, export: &str) -> Check<Result<Vec<u8>, u32>> {
+        let mut path = Encoder::new();
+        path.opaque(export.as_bytes());
+        let reply = self.call(MNT, &path)?;
+        let mut results = Decoder::new(&reply);
+        if let status @ 1.. = results.u32()? {
+            return Ok(Err(status));
+        }
+        // This only takes us off the server's list of mounts; the handle stays good.
+        self.call(UMNT, &path)?;
+        Ok(Ok(results.opaque()?.to_vec()))
+    }
+
+    /// The paths that the server exports, to anyone.
+    pub fn exports(&mut self) -> Check<Vec<String>> {
+        let reply = self.call(EXPORT, &Encoder::new())?;
+        let (mut results, mut paths) = (Decoder::new(&reply), Vec::new());
+        while results.bool()? {
+            paths.push(String::from_utf8_lossy(results.opaque()?).into_owned());
+            while results.bool()? {
+                results.opaque()?;
+            }
+        }
+        Ok(paths)
+    }
+}
+
+/// Asks the server's mountd for the NFSv3 handle of `export`.
+pub fn root_handle(server: SocketAddr, export: &str, timeout: Duration) -> Check<Vec<u8>> {
+    match Mountd::connect(server, timeout)?.handle(export)? {
+        Ok(handle) => Ok(handle),
+        Err(status) => {
+            let why = std::io::Error::from_raw_os_error(status as i32);
+            fail!("mountd refuses {export:?}: {why}")
+        }
+    }
 }
 
 /// Answers every MNT on `stream` with `root`, until the stream ends.

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The numbers of NFS that the tests use.
+//! The numbers of NFS that the tests and probes use.
 
 /// Procedures of NFSv3 (RFC 1813).
 pub mod v3 {
@@ -57,10 +57,15 @@ pub mod v4 {
 
 /// Statuses, which the two versions share where both have them.
 pub mod status {
+    pub const PERM: u32 = 1;
     pub const NOENT: u32 = 2;
     pub const IO: u32 = 5;
+    pub const ACCES: u32 = 13;
+    pub const NOTDIR: u32 = 20;
+    pub const STALE: u32 = 70;
     pub const NOTSUPP: u32 = 10004;
     pub const DELAY: u32 = 10008;
     pub const GRACE: u32 = 10013;
+    pub const WRONGSEC: u32 = 10016;
     pub const MINOR_VERS_MISMATCH: u32 = 10021;
 }

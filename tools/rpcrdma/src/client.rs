@@ -35,9 +35,14 @@ pub struct Client {
 }
 
 impl Client {
-    /// Connects to an RDMA listener.
+    /// Connects to an RDMA listener, from a reserved port if the process may bind one.
     pub fn connect(address: SocketAddr, config: &Config) -> Result<Self> {
-        let endpoint = Endpoint::resolve(address, config.timeout)?;
+        let endpoint = Endpoint::resolve_reserved(None, address, config.timeout)?;
+        Self::establish(endpoint, config)
+    }
+
+    /// Connects an endpoint that the caller has resolved, from the address and port of its choice.
+    pub fn establish(endpoint: Endpoint, config: &Config) -> Result<Self> {
         let setup = Setup::new(config, &endpoint)?;
         Ok(Self::over(RdmaLink::establish(endpoint, setup)?, config))
     }

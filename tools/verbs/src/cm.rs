@@ -8,8 +8,10 @@ use crate::{
 };
 use std::{
     ffi::CStr,
+    hash::{BuildHasher, RandomState},
     io::ErrorKind,
     net::SocketAddr,
+    ops::Range,
     os::fd::BorrowedFd,
     ptr::{self, NonNull},
     slice,
@@ -20,6 +22,12 @@ use std::{
 /// The RDMA core misses a neighbour's answer that comes very fast, and does not ask again for one
 /// that was lost. So an address is asked for again after this long, and at doubling intervals.
 const ASK_AGAIN: Duration = Duration::from_millis(200);
+
+/// Reserved ports, below those that the kernel's NFS client takes (`sunrpc.min_resvport`), so
+/// that a program with many connections cannot keep a mount from getting one.
+const RESERVED_PORTS: Range<u16> = 512..665;
+/// How many of them are tried, at random, before they count as all taken.
+const RESERVED_TRIES: usize = 8;
 
 /// What one end states when it connects or accepts.
 #[derive(Clone, Debug)]
@@ -349,7 +357,37 @@ impl Endpoint {
         address: SocketAddr,
         timeout: Duration,
     ) -> Result<Self> {
-        let id = Arc::new(Id::resolve(source, address, timeout)?);
+        Self::route(Id::resolve(source, address, timeout)?, timeout)
+    }
+
+    /// As [`resolve_from`](Self::resolve_from), but from a reserved port (below 1024), as a
+    /// `secure` NFS export demands. A process that may not bind one, or finds none free, gets
+    /// an ordinary port; [`local_address`](Self::local_address) tells which.
+    pub fn resolve_reserved(
+        source: Option<SocketAddr>,
+        address: SocketAddr,
+        timeout: Duration,
+    ) -> Result<Self> {
+        // This finds the address to bind. A wildcard would lose a link-local peer's interface.
+        let ordinary = Id::resolve(source, address, timeout)?;
+        let (mut local, random) = (ordinary.addresses().0, RandomState::new());
+        for attempt in 0..RESERVED_TRIES {
+            let pick = random.hash_one(attempt) % RESERVED_PORTS.len() as u64;
+            local.set_port(RESERVED_PORTS.start + pick as u16);
+            match Id::resolve(Some(local), address, timeout) {
+                Ok(id) => return Self::route(id, timeout),
+                Err(error) => match error.cause.kind() {
+                    ErrorKind::AddrInUse | ErrorKind::AddrNotAvailable => {}
+                    ErrorKind::PermissionDenied => break,
+                    _ => return Err(error),
+                },
+            }
+        }
+        Self::route(ordinary, timeout)
+    }
+
+    fn route(id: Id, timeout: Duration) -> Result<Self> {
+        let id = Arc::new(id);
         let step = "resolve route";
         // SAFETY: The identifier is live, not yet shared, and has a device.
         check(step, unsafe {

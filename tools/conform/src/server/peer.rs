@@ -120,7 +120,7 @@ impl Peer {
         receives: u32,
     ) -> Check<Self> {
         let stated = PrivateData::find(&private_data).unwrap_or_default();
-        let endpoint = Endpoint::resolve(address, timeout)?;
+        let endpoint = Endpoint::resolve_reserved(None, address, timeout)?;
         let mut private_data = private_data;
         let offered_invalidation = stated.remote_invalidation && endpoint.device()?.windows;
         if stated.remote_invalidation && !offered_invalidation {

@@ -6,6 +6,7 @@ mod conform;
 mod doctor;
 mod log;
 mod machine;
+mod nfs;
 mod ping;
 mod stat;
 mod stress;

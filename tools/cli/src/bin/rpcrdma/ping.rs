@@ -2,8 +2,16 @@
 
 //! `rpcrdma ping`: NULL calls to an RDMA listener.
 
-use crate::common::{Outcome, Output, first_address, seconds, status};
-use rpcrdma::{Auth, Client, Config, Error, NFS_PORT, NFS_PROGRAM, wire::private_data::MAX_INLINE};
+use crate::{
+    common::{Outcome, Output, first_address, seconds, status},
+    nfs,
+};
+use rpcrdma::{
+    Auth, Client, Config, Error, NFS_PORT, NFS_PROGRAM, verbs::Endpoint,
+    wire::private_data::MAX_INLINE,
+};
+use rpcrdma_conform::mount;
+use rpcrdma_tools::text::printable;
 use serde::Serialize;
 use std::{
     net::SocketAddr,
@@ -13,8 +21,12 @@ use std::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Name or address, with an optional port [default port: 20049]
+    /// Name or address, with an optional port [default port: 20049]. With HOST:/EXPORT, an NFSv3
+    /// GETATTR of that export is sent too
     host: String,
+    /// Connect from an unprivileged port, also as root
+    #[arg(long)]
+    noresvport: bool,
     /// Stop after this many calls
     #[arg(short, long, default_value_t = 4, value_parser = clap::value_parser!(u32).range(1..))]
     count: u32,
@@ -35,6 +47,10 @@ pub struct Args {
 #[derive(Serialize)]
 struct Report {
     address: SocketAddr,
+    source_port: u16,
+    /// The NFS status of the GETATTR, if an export was named.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    getattr_status: Option<u32>,
     program: u32,
     versions: Vec<String>,
     credits: u32,
@@ -126,14 +142,23 @@ pub fn run(args: &Args, output: Output) -> Outcome {
         credential: Auth::sys("rpcrdma", 65534, 65534),
         ..Config::default()
     };
-    let (address, mut client) =
-        first_address(&args.host, NFS_PORT, |it| Client::connect(it, &config))?;
+    let (host, export) = nfs::split_export(&args.host);
+    let (address, (source_port, mut client)) = first_address(host, NFS_PORT, |address| {
+        let endpoint = match args.noresvport {
+            true => Endpoint::resolve(address, args.timeout)?,
+            false => Endpoint::resolve_reserved(None, address, args.timeout)?,
+        };
+        let port = endpoint.local_address().port();
+        Client::establish(endpoint, &config).map(|client| (port, client))
+    })?;
     let context = |error| format!("{address}: program {}: {error}", args.program);
     let served = versions(&mut client, args.program).map_err(context)?;
     let &version = served.last().ok_or("no version of the program answers")?;
     let terms = client.terms();
     let mut report = Report {
         address,
+        source_port,
+        getattr_status: None,
         program: args.program,
         versions: version_names(&mut client, args.program, &served).map_err(context)?,
         credits: client.granted(),
@@ -167,6 +192,16 @@ pub fn run(args: &Args, output: Output) -> Outcome {
             "not offered"
         },
     ))?;
+    if let Some(export) = &export {
+        let handle = mount::root_handle(address, export, args.timeout)
+            .map_err(|stop| stop.reason().to_owned())?;
+        let code = nfs::getattr(&mut client, &handle).map_err(context)?;
+        report.getattr_status = Some(code);
+        let (export, outcome) = (printable(export), nfs::describe(code));
+        output.text(format!(
+            "GETATTR {export} from port {source_port}: {outcome}"
+        ))?;
+    }
 
     let (start, mut samples) = (Instant::now(), Vec::new());
     for sequence in 1..=args.count {
@@ -214,7 +249,8 @@ pub fn run(args: &Args, output: Output) -> Outcome {
         ))?;
     }
     output.json(&report)?;
-    Ok(status(received == args.count))
+    let refused = report.getattr_status.is_some_and(|it| it != 0);
+    Ok(status(received == args.count && !refused))
 }
 
 #[cfg(test)]

@@ -264,6 +264,26 @@ pub fn add_listener(port: u16) -> String {
     format!("echo rdma {port} > /proc/fs/nfsd/portlist")
 }
 
+/// Says which RDMA peers this server lets use an export that is `secure`.
+fn secure_peers(machine: &Machine, report: &mut Report) {
+    const ANY_USER: &str = "every RDMA peer counts as privileged, so any user of a client with an RDMA device can use a `secure` export";
+    let setting = machine.number("proc/sys/sunrpc/svc_rdma/secure_peers");
+    match (setting, machine.module()) {
+        (_, Some(Module::C)) => report.note("secure", format!("with the C module {ANY_USER}")),
+        (None, _) => report.note("secure", format!("this module has no secure_peers: {ANY_USER}")),
+        (Some(0), _) => report.note("secure", format!("secure_peers=0: {ANY_USER}")),
+        (Some(1), _) => report.ok(
+            "secure",
+            "secure_peers=1: a peer is privileged if it has a reserved port or connects as a Linux kernel does, which a determined user with an RDMA device can imitate",
+        ),
+        (Some(2), _) => report.ok(
+            "secure",
+            "secure_peers=2: only a peer with a reserved port is privileged, which the C module's client is not",
+        ),
+        (Some(other), _) => report.note("secure", format!("secure_peers={other}, which this doctor does not know")),
+    }
+}
+
 pub fn listener(machine: &Machine, report: &mut Report) -> Checked {
     let running = machine
         .number("proc/fs/nfsd/threads")
@@ -292,6 +312,7 @@ pub fn listener(machine: &Machine, report: &mut Report) -> Checked {
                 "listener",
                 format!("nfsd listens for RDMA on port {}", ports.join(", ")),
             );
+            secure_peers(machine, report);
         }
         _ => report.note(
             "listener",
@@ -422,6 +443,48 @@ mod tests {
         for (files, cause, fix) in cases {
             let found = examine(files, Vec::new());
             assert!(found.starts_with(cause) && found.ends_with(fix), "{found}");
+        }
+    }
+
+    #[test]
+    fn a_server_says_who_is_privileged() {
+        let with = |module, setting: Option<&str>| {
+            let mut files = vec![
+                (module, ""),
+                (STATE, "4: ACTIVE"),
+                ("proc/fs/nfsd/threads", "8"),
+                ("proc/fs/nfsd/portlist", "rdma 20049"),
+            ];
+            files.extend(setting.map(|it| ("proc/sys/sunrpc/svc_rdma/secure_peers", it)));
+            examine(&files, Vec::new())
+        };
+        let (rust, c) = ("sys/module/rpcrdma_rs", "sys/module/rpcrdma");
+        for (found, status, detail) in [
+            (with(c, None), "note", "with the C module every RDMA peer"),
+            (
+                with(rust, None),
+                "note",
+                "this module has no secure_peers: every",
+            ),
+            (
+                with(rust, Some("0")),
+                "note",
+                "secure_peers=0: every RDMA peer",
+            ),
+            (
+                with(rust, Some("1")),
+                "ok",
+                "secure_peers=1: a peer is privileged if",
+            ),
+            (
+                with(rust, Some("2")),
+                "ok",
+                "secure_peers=2: only a peer with a",
+            ),
+        ] {
+            let line = format!(r#""check":"secure","status":"{status}","detail":"{detail}"#);
+            assert!(found.contains(&line), "{found}");
+            assert_eq!(found.matches(r#""check":"secure""#).count(), 1);
         }
     }
 

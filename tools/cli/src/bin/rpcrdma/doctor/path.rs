@@ -214,7 +214,7 @@ impl Probe<'_> {
         server: SocketAddr,
         route: Option<&Route>,
     ) -> Checked<(Endpoint, Device)> {
-        let found = Endpoint::resolve_from(source, server, self.timeout)
+        let found = Endpoint::resolve_reserved(source, server, self.timeout)
             .and_then(|it| Ok((it.device()?, it)));
         let error = match found {
             Ok((device, endpoint)) => return Ok((endpoint, device)),
