@@ -28,7 +28,8 @@ mod sys;
 mod verbs;
 
 use core::fmt;
-use kernel::{debugfs::Dir, prelude::*};
+use kernel::prelude::*;
+use sys::debugfs::{Directory, Show};
 use sys::module::{Loaded, Loading, Program};
 use sys::{log, registry};
 use verbs::{Device, Devices};
@@ -52,19 +53,15 @@ struct Transport;
 
 impl Program for Transport {
     fn start(loading: &mut Loading) -> Result {
-        let (dir, devices) = (Dir::new(c"rpcrdma_rs"), Devices::register(loading)?);
-        let files = (
-            dir.read_callback_file(c"connections", (), &|(), f| registry::show_live(f)),
-            dir.read_callback_file(c"closed", (), &|(), f| registry::show_closed(f)),
-            dir.read_callback_file(c"paths", (), &|(), f| client::show_paths(f)),
-            dir.read_callback_file(c"devices", devices, &|devices, f| {
-                devices.for_each(|device| show_device(device, f))
-            }),
-        );
-        loading.keep(KBox::pin_init(files.0, GFP_KERNEL)?)?;
-        loading.keep(KBox::pin_init(files.1, GFP_KERNEL)?)?;
-        loading.keep(KBox::pin_init(files.2, GFP_KERNEL)?)?;
-        loading.keep(KBox::pin_init(files.3, GFP_KERNEL)?)?;
+        let devices = Devices::register(loading)?;
+        let show_devices =
+            move |f: &mut fmt::Formatter<'_>| devices.for_each(|device| show_device(device, f));
+        let files = kernel::kvec![
+            (c"connections", show(registry::show_live)?),
+            (c"closed", show(registry::show_closed)?),
+            (c"paths", show(client::show_paths)?),
+            (c"devices", show(show_devices)?),
+        ]?;
 
         // The client comes first: its class is the one whose name can be taken.
         let client = client::start(loading);
@@ -72,8 +69,15 @@ impl Program for Transport {
             let clash = "the C module (rpcrdma) already provides the RDMA transport";
             log::always(format_args!("cannot load: {clash}; unload it first"));
         }
-        client.and_then(|()| server::start(loading))
+        client.and_then(|()| server::start(loading))?;
+        Directory::register(loading, c"rpcrdma_rs", files)
     }
+}
+
+fn show(
+    show: impl Fn(&mut fmt::Formatter<'_>) -> fmt::Result + Send + Sync + 'static,
+) -> Result<Show> {
+    Ok(KBox::new(show, GFP_KERNEL)?)
 }
 
 /// Writes the line about `device`: its limits, and what each half makes of them.

@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod compat;
+pub(crate) mod debugfs;
 pub(crate) mod doorbell;
 pub(crate) mod fifo;
 pub(crate) mod loan;

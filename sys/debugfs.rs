@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Read-only debugfs files that hold the module while they are open.
+//!
+//! Those of the `kernel` crate have no owner, so closing one after `rmmod` jumps to freed text.
+
+use super::c;
+use core::{fmt, ptr};
+use kernel::{bindings, prelude::*, seq_file::SeqFile};
+
+/// Writes the contents of a file.
+pub(crate) type Show = KBox<dyn Fn(&mut fmt::Formatter<'_>) -> fmt::Result + Send + Sync>;
+
+/// A directory at the top of debugfs. Dropping it removes it, and waits for its readers.
+///
+/// # Invariants
+///
+/// `dentry` is what `debugfs_create_dir` gave. The private data of each file is one of `files`.
+pub(crate) struct Directory {
+    dentry: *mut bindings::dentry,
+    operations: KBox<bindings::file_operations>,
+    files: KVec<(&'static CStr, Show)>,
+}
+
+// SAFETY: Any task may remove the directory.
+unsafe impl Send for Directory {}
+// SAFETY: Nothing can be done through `&Directory`.
+unsafe impl Sync for Directory {}
+
+impl Directory {
+    /// # Safety
+    ///
+    /// The directory must be dropped when the module is unloaded, and no sooner or later: an open
+    /// file refers to its operations.
+    unsafe fn new(name: &CStr, files: KVec<(&'static CStr, Show)>) -> Result<Self> {
+        let operations = bindings::file_operations {
+            // SAFETY: This has no requirements.
+            owner: unsafe { c::rrs_this_module() }.cast(),
+            open: Some(open),
+            read: Some(bindings::seq_read),
+            llseek: Some(bindings::seq_lseek),
+            release: Some(bindings::single_release),
+            ..Default::default()
+        };
+        let directory = Self {
+            operations: KBox::new(operations, GFP_KERNEL)?,
+            // SAFETY: The name is a C string. Other debugfs calls take an error for a parent.
+            dentry: unsafe { bindings::debugfs_create_dir(name.as_char_ptr(), ptr::null_mut()) },
+            files,
+        };
+        for (name, show) in directory.files.iter() {
+            // SAFETY: The operations and `show` are on the heap, and stay there until `drop`.
+            unsafe {
+                bindings::debugfs_create_file_full(
+                    name.as_char_ptr(),
+                    0o400,
+                    directory.dentry,
+                    ptr::from_ref::<Show>(show).cast_mut().cast(),
+                    ptr::null(),
+                    &*directory.operations,
+                )
+            };
+        }
+        Ok(directory)
+    }
+
+    /// Makes the directory `name` with these files, until the module is unloaded.
+    pub(crate) fn register(
+        loading: &mut super::module::Loading,
+        name: &CStr,
+        files: KVec<(&'static CStr, Show)>,
+    ) -> Result {
+        // SAFETY: What is exposed is dropped at unloading, which an open file prevents.
+        loading.expose(|| unsafe { Self::new(name, files) })
+    }
+}
+
+impl Drop for Directory {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant. An error pointer is ignored.
+        unsafe { bindings::debugfs_remove(self.dentry) };
+    }
+}
+
+/// # Safety
+///
+/// Only debugfs may call this, for a file of a [`Directory`].
+unsafe extern "C" fn open(inode: *mut bindings::inode, file: *mut bindings::file) -> c_int {
+    // SAFETY: The inode is valid, and its private data is what `show` expects.
+    unsafe { bindings::single_open(file, Some(show), (*inode).i_private) }
+}
+
+/// # Safety
+///
+/// Only `seq_read` may call this, for a file that [`open`] has opened.
+unsafe extern "C" fn show(file: *mut bindings::seq_file, _: *mut c_void) -> c_int {
+    struct Contents<'a>(&'a Show);
+
+    impl fmt::Display for Contents<'_> {
+        fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            (self.0)(f)
+        }
+    }
+
+    // SAFETY: The file is locked, and removing it waits for this read, so its `Show` is live.
+    let (show, file) = unsafe { (&*(*file).private.cast::<Show>(), SeqFile::from_raw(file)) };
+    file.call_printf(format_args!("{}", Contents(show)));
+    0
+}
