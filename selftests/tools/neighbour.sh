@@ -13,7 +13,7 @@ has_asked() {
 	[[ $(ip neighbour show "$SERVER") =~ INCOMPLETE|FAILED ]]
 }
 
-server listen /dev/null -k
+server listen /dev/null
 # The kernel asks once, and gives up.
 setting=/proc/sys/net/ipv4/neigh/eth0/mcast_solicit
 usual=$(<$setting)

@@ -27,23 +27,30 @@ expect "status without a role" "$status" -eq 22
 	expect "input left unread" "$(wc -c)" -eq 20000
 } <data
 
-listen /dev/null -k -b 4k
+listen /dev/null -b 4k
 rcat_fails 'same -b' -c "$CLIENT" -b 8k <data
 listener_ends 1 'same -b'
 
-listen /dev/null -k
+listen /dev/null --plain
 printf '\0' | rcat_fails 'lone NUL' -c "$CLIENT"
-listener_ends 1 'left before the end of its input'
+listener_ends 0
+
+# A peer in mooshika's format hangs up before our input comes, or ends.
+listen data --plain
+{ wait_until 10 test -s listen.status && echo late; } |
+	rcat_fails 'not delivered: 5 bytes' -c "$CLIENT" >/dev/null
+listen data --plain
+rcat_fails 'the input has not ended' -c "$CLIENT" -w "$SLOW" <open >/dev/null
 
 # A receiver that cannot write does not acknowledge.
 ln -sf /dev/full received
-listen /dev/null -k
+listen /dev/null
 rcat_fails 'not delivered: 20000 bytes' -c "$CLIENT" <data
 listener_ends 1 'write standard output: No space left'
 rm received
 
 # A killed sender, whose counters are live on its socket until then.
-listen /dev/null -k
+listen /dev/null
 cat data open | rcat -qc "$CLIENT" -D "$TMP/stats." &
 sender=$!
 wait_until 10 cmp -s data received
@@ -53,14 +60,14 @@ kill -KILL "$sender"
 listener_ends 1 'left before the end of its input'
 
 # A killed receiver, on the other machine.
-server listen /dev/null -k -b 4k
+server listen /dev/null -b 4k
 rcat_fails 'not delivered' -c "$SERVER" -b 4k </dev/zero &
 sender=$!
 server signal_receiver KILL
 wait "$sender"
 
 # A receiver that stops reading.
-listen /dev/null -k -b 4k
+listen /dev/null -b 4k
 rcat_fails 'no acknowledgement in' -c "$CLIENT" -b 4k -w "$((2 * SLOW))" </dev/zero &
 sender=$!
 signal_receiver STOP
@@ -73,7 +80,7 @@ listen open -i 0.3
 rcat_fails 'left before the end' -c "$CLIENT" <open
 listener_ends 1 'no traffic in 300ms'
 
-listen /dev/null -k
+listen /dev/null
 expect_match progress "$(script -qec "rcat -c $CLIENT <data" /dev/null </dev/null)" \
 	'sent 19.5 KiB, received 0 B, [0-9.]+ .i?B/s'
 listener_ends 0

@@ -9,12 +9,14 @@
 # shellcheck source=selftests/tools/rcat.bash
 . "$SELFTESTS/tools/rcat.bash"
 
+# It gets no -b: mooshika's rcat refuses every size if errno happens to be set when it starts.
 other() {
 	if type -P rcat-original >/dev/null; then rcat-original "$@"; else rcat --plain "$@"; fi
 }
+# other_listens INPUT PORT
 other_listens() {
-	other -s -b 1k <"$TMP/open" >"$TMP/received" 2>/dev/null &
-	wait_until 10 is_listening
+	other -s -p "$2" <"$1" >"$TMP/received" 2>/dev/null &
+	wait_until 10 is_listening "$2"
 }
 has_received() {
 	cmp "$1" "$TMP/received"
@@ -35,7 +37,8 @@ packets() {
 }
 
 { head -c 2048 /dev/urandom && printf '\0'; } >"$SHARE/data"
-server_sh 'open_input; other_listens'
+server open_input
+server other_listens open 1235
 capture_start wire.pcap
 rcat -qc "$SERVER" -b 1k <"$SHARE/data"
 capture_stop
@@ -43,8 +46,13 @@ server has_received "$SHARE/data"
 # Opcode 4 is Send Only. The last two messages share the NUL.
 expect "host:opcode:bytes" "$(packets wire.pcap)" = "1:4:1024 2:4:1 1:4:1023 2:4:1 1:4:2 2:4:1"
 
-seq 2000 >"$SHARE/data"
-server listen /dev/null -k -b 1k -p 1236
-other -c "$SERVER" -b 1k -p 1236 <"$SHARE/data"
+# Neither a receiver nor a download needs a flag, and both take more than one block.
+random_file "$SHARE/data" 1100000
+server listen /dev/null -p 1236
+other -c "$SERVER" -p 1236 <"$SHARE/data"
 server listener_ends 0
 server has_received "$SHARE/data"
+
+server other_listens "$SHARE/data" 1237
+rcat -qc "$SERVER" -p 1237 </dev/null >received
+has_received "$SHARE/data"

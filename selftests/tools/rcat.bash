@@ -34,7 +34,7 @@ open_input() {
 	sleep 1000 <>"$TMP/open" &>/dev/null &
 }
 
-# Whether any program at this end listens for RDMA connections.
+# is_listening PORT: a program at this end listens there for RDMA connections.
 is_listening() {
-	[[ $(rdma resource show cm_id) == *LISTEN* ]]
+	[[ $(rdma resource show cm_id | grep LISTEN) == *":$1"* ]]
 }

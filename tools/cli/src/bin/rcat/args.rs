@@ -8,9 +8,9 @@ use std::{ffi::OsString, fs, path::PathBuf, time::Duration};
 
 /// netcat over RDMA
 ///
-/// Copies standard input to the peer, and what the peer sends to standard output. An end hangs up
-/// when its input ends, unless it has -k. The exit status is 0 if the peer acknowledged all input
-/// and nothing failed, 22 for a bad command line, and otherwise 1.
+/// Copies standard input to the peer, and what the peer sends to standard output. It runs until both
+/// inputs have ended, so give an end that only receives </dev/null. The exit status is 0 if the peer
+/// acknowledged all input and nothing failed, 22 for a bad command line, and otherwise 1.
 #[derive(Parser)]
 #[command(name = "rcat", version, args_override_self = true)]
 #[command(group = ArgGroup::new("role").required(true))]
@@ -42,13 +42,13 @@ pub struct Args {
     /// Use one shared receive queue for all connections on a device
     #[arg(short = 'x', long)]
     pub srq: bool,
-    /// Keep receiving after the end of input, until the peer ends too
+    /// Wait for the reply of a peer that has no end mark; read a terminal even after the peer's end
     #[arg(short, long)]
     pub keep_open: bool,
-    /// Do not offer to mark the end of the stream, which reveals a killed sender
+    /// Use mooshika's format alone: no end mark, and no lone NUL
     #[arg(long)]
     pub plain: bool,
-    /// Seconds to wait for an acknowledgement, or up to 10 for a step of connecting; 0 is no limit
+    /// Seconds to wait for an acknowledgement, for the end of input once the peer has left, or up to 10 for a step of connecting; 0 is no limit
     #[arg(short = 'w', long, value_name = "SECONDS", default_value = "60", value_parser = limit)]
     pub timeout: Duration,
     /// Fail after this many seconds without traffic; 0 is no limit

@@ -2,7 +2,7 @@
 
 //! Receive buffers, of one connection or of a shared receive queue.
 
-use crate::args::Args;
+use crate::{args::Args, session::ESCAPED_NUL};
 use rpcrdma::verbs::{Access, Connection, Domain, Endpoint, Receives, Region, Result, SharedQueue};
 
 /// A Receive's identifier is the index of its buffer.
@@ -17,7 +17,8 @@ impl Buffers {
     /// Allocates them on the device of `endpoint`.
     pub fn new(endpoint: &Endpoint, args: &Args) -> Result<Self> {
         let domain = Domain::new(endpoint)?;
-        let slot = |_| Region::new(&domain, args.block_size, Access::Local);
+        let size = args.block_size.max(ESCAPED_NUL.len());
+        let slot = |_| Region::new(&domain, size, Access::Local);
         let slots: Vec<_> = (0..args.receives()).map(slot).collect::<Result<_>>()?;
         let mut queue = None;
         if args.srq {

@@ -2,8 +2,8 @@
 
 //! Standard input, cut into messages.
 //!
-//! On the wire a message of one NUL is an acknowledgement, so no cut may leave
-//! a NUL by itself.
+//! On the wire a message of one NUL is an acknowledgement. So once there is a peer
+//! that has no other way to take one, no cut leaves a NUL by itself if it can help it.
 
 use rpcrdma::verbs::readable;
 use std::{
@@ -12,7 +12,7 @@ use std::{
     os::fd::AsFd,
     sync::{
         Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
         mpsc::{self, Sender},
     },
     thread,
@@ -25,8 +25,6 @@ const RESERVE: usize = 2;
 const BULK: usize = 512;
 /// How long a stream may pause before its tail goes out.
 const LINGER: Duration = Duration::from_millis(250);
-const LONE_NUL: &str =
-    "cannot send a lone NUL byte: the wire format takes it for an acknowledgement";
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Piece {
@@ -57,11 +55,12 @@ struct Source {
     last: Option<Piece>,
     /// Whether the buffer holds the tail of a stream.
     streaming: bool,
+    avoid_nul: Arc<AtomicBool>,
     read: Arc<AtomicU64>,
 }
 
 impl Source {
-    fn new(file: File, block: usize) -> Self {
+    fn new(file: File, block: usize, avoid_nul: Arc<AtomicBool>) -> Self {
         let buffer = vec![0; block + RESERVE];
         Self {
             file,
@@ -70,6 +69,7 @@ impl Source {
             filled: 0,
             last: None,
             streaming: false,
+            avoid_nul,
             read: Arc::default(),
         }
     }
@@ -109,14 +109,18 @@ impl Source {
             self.streaming |= self.filled >= BULK.min(self.block);
             let more = self.streaming && self.last.is_none();
             let full = self.filled == self.buffer.len();
-            let length = cut(&self.buffer[..self.filled], self.block, more);
+            let length = match self.avoid_nul.load(Relaxed) {
+                true => cut(&self.buffer[..self.filled], self.block, more),
+                false => self.filled.min(self.block),
+            };
             if length > 0 {
                 return self.take(length);
             }
             match &self.last {
                 Some(last) if self.filled == 0 => return last.clone(),
                 None if !full => {}
-                _ => return Piece::Failed(LONE_NUL.to_owned()),
+                // A NUL for which no company can be had.
+                _ => return self.take(1),
             }
             if !self.fill(if more { LINGER } else { Duration::MAX }) {
                 self.streaming = false;
@@ -146,8 +150,9 @@ pub struct Input {
 }
 
 impl Input {
-    pub fn start(block: usize) -> io::Result<Self> {
-        let mut source = Source::new(io::stdin().as_fd().try_clone_to_owned()?.into(), block);
+    pub fn start(block: usize, avoid_nul: Arc<AtomicBool>) -> io::Result<Self> {
+        let file = io::stdin().as_fd().try_clone_to_owned()?.into();
+        let mut source = Source::new(file, block, avoid_nul);
         // Input that is already there counts as undelivered, however soon the peer leaves.
         source.fill(Duration::ZERO);
         let (read, (takers, waiting)) = (source.read.clone(), mpsc::channel::<Taker>());
@@ -163,6 +168,15 @@ impl Input {
     pub fn ask(&self, taker: Taker) {
         // The thread lives as long as `self`.
         let _ = self.takers.send(taker);
+    }
+
+    /// Waits for what comes next, and discards it. `None` if nothing does within `patience`.
+    pub fn discard_next(&self, patience: Duration) -> Option<Piece> {
+        let (mailbox, pieces) = mpsc::channel();
+        self.ask(Box::new(move |piece| {
+            mailbox.send(piece).err().map(|it| it.0)
+        }));
+        pieces.recv_timeout(patience).ok()
     }
 
     pub fn bytes_read(&self) -> u64 {
@@ -189,31 +203,28 @@ mod tests {
         }
     }
 
+    fn careful(file: File, block: usize) -> Source {
+        Source::new(file, block, Arc::new(true.into()))
+    }
+
     fn pipe(block: usize) -> (UnixStream, Source) {
         let (near, far) = UnixStream::pair().unwrap();
-        (near, Source::new(OwnedFd::from(far).into(), block))
+        (near, careful(OwnedFd::from(far).into(), block))
     }
 
     #[test]
-    fn every_short_file_arrives_whole_or_fails_aloud() {
+    fn every_short_file_is_whole_and_has_a_lone_nul_only_if_it_must() {
         let mut file = tempfile::tempfile().unwrap();
         for (block, length) in (1..=4).flat_map(|block| (0..=9).map(move |it| (block, it))) {
             for bits in 0..1 << length {
                 let data: Vec<u8> = (0..length).map(|bit| (bits >> bit) as u8 & 1).collect();
                 file.set_len(0).and(file.rewind()).unwrap();
                 file.write_all(&data).and(file.rewind()).unwrap();
-                let (messages, last) = drain(&mut Source::new(file.try_clone().unwrap(), block));
-                assert!(
-                    messages
-                        .iter()
-                        .all(|it| *it != [0] && (1..=block).contains(&it.len()))
-                );
-                if last == Piece::End {
-                    assert_eq!(messages.concat(), data);
-                } else {
-                    assert_eq!(last, Piece::Failed(LONE_NUL.to_owned()));
+                let (messages, last) = drain(&mut careful(file.try_clone().unwrap(), block));
+                assert!(messages.iter().all(|it| (1..=block).contains(&it.len())));
+                assert_eq!((&messages.concat(), last), (&data, Piece::End));
+                if messages.contains(&vec![0]) {
                     assert!(block < 3 || data == [0], "{data:?} in blocks of {block}");
-                    assert!(data.starts_with(&messages.concat()));
                 }
             }
         }
@@ -227,6 +238,16 @@ mod tests {
         writer.write_all(&[0]).unwrap();
         drop(writer);
         assert_eq!(drain(&mut source), (vec![vec![7, 7, 0]], Piece::End));
+    }
+
+    #[test]
+    fn nothing_is_held_back_from_a_peer_that_takes_a_lone_nul() {
+        let (mut writer, mut source) = pipe(4096);
+        source.avoid_nul.store(false, Relaxed);
+        for data in [vec![7; 4096], vec![0]] {
+            writer.write_all(&data).unwrap();
+            assert_eq!(source.next(), Piece::Data(data));
+        }
     }
 
     #[test]

@@ -7,6 +7,7 @@ mod buffers;
 mod input;
 mod report;
 mod session;
+mod streams;
 
 use args::Args;
 use clap::{CommandFactory, Parser};
@@ -61,6 +62,9 @@ fn run(args: &Args, report: &Report) -> Outcome {
     };
     report.finish();
     let outcome = outcome?;
+    if outcome == ExitCode::SUCCESS {
+        shared.expect_end_of_input()?;
+    }
     match shared.unsent() {
         0 => Ok(outcome),
         bytes => Err(format!(

@@ -5,32 +5,35 @@
 //! A Send of one NUL is an acknowledgement, and any other is data. Each side
 //! waits for the acknowledgement of a message before it sends the next.
 //!
-//! That format cannot tell a killed sender from one that finished. So if both
-//! ends state [`MARKS_END`] as private data, a Send of no bytes ends a stream.
+//! That format can neither end one stream alone nor carry a lone NUL, so the two
+//! ends agree on a [`Format`] in their private data.
 
 use crate::{
     args::Args,
     buffers::Buffers,
     input::{Input, Piece},
     report::Report,
+    streams::{Format, Streams},
 };
 use rpcrdma::verbs::{self, Access, Completion, Connection, Endpoint, Event, Params, Region};
 use std::{
     collections::{HashMap, hash_map::Entry},
     error::Error,
     fs::File,
-    io::{self, ErrorKind, Read, Write},
+    io::{self, ErrorKind, IsTerminal, Read, Write},
     net::SocketAddr,
     os::{fd::AsFd, unix::net::UnixStream},
     sync::{
         Arc, Mutex, OnceLock, PoisonError,
+        atomic::{AtomicBool, Ordering::Relaxed},
         mpsc::{self, Receiver, Sender},
     },
     thread,
     time::{Duration, Instant},
 };
 
-const MARKS_END: &[u8] = b"rcat-end";
+/// In [`Format::Full`], the message that stands for one NUL.
+pub const ESCAPED_NUL: [u8; 2] = [0, 0];
 
 // The identifiers of Sends; those of Receives are small.
 const DATA: u64 = u64::MAX;
@@ -45,6 +48,8 @@ pub struct Shared<'a> {
     pub report: &'a Report,
     /// Started by the first connection, so that a failure to connect consumes nothing.
     input: OnceLock<io::Result<Input>>,
+    /// Whether any peer has been unable to take a lone NUL.
+    avoid_nul: Arc<AtomicBool>,
     /// Held while a message is written, to keep it in one piece.
     output: Mutex<()>,
     /// With `-x`, the buffers of each device.
@@ -57,6 +62,7 @@ impl<'a> Shared<'a> {
             args,
             report,
             input: OnceLock::new(),
+            avoid_nul: Arc::default(),
             output: Mutex::default(),
             queues: Mutex::default(),
         }
@@ -65,7 +71,35 @@ impl<'a> Shared<'a> {
     /// Bytes that were read from standard input, but that no peer acknowledged.
     pub fn unsent(&self) -> u64 {
         let read = self.input.get().and_then(|it| it.as_ref().ok());
-        read.map_or(0, Input::bytes_read) - self.report.counters().tx_bytes
+        // In this order, since other connections may be raising both.
+        let acknowledged = self.report.counters().tx_bytes;
+        read.map_or(0, Input::bytes_read)
+            .saturating_sub(acknowledged)
+    }
+
+    /// When the last peer has gone: checks that the input has nothing more for it.
+    pub fn expect_end_of_input(&self) -> std::result::Result<(), String> {
+        let Some(Ok(input)) = self.input.get() else {
+            return Ok(());
+        };
+        if io::stdin().is_terminal() || self.unsent() > 0 {
+            return Ok(());
+        }
+        let limit = self.args.timeout;
+        let next = input.discard_next(limit.min(Duration::from_secs(1)));
+        let next = next.or_else(|| {
+            self.report
+                .note("the peer has left; waiting for the end of the input");
+            input.discard_next(limit)
+        });
+        match next {
+            // Data is counted as unsent.
+            Some(Piece::End | Piece::Data(_)) => Ok(()),
+            Some(Piece::Failed(why)) => Err(why),
+            None => Err(format!(
+                "the peer has left, and the input has not ended in {limit:?} (see -w); an end that only receives takes </dev/null"
+            )),
+        }
     }
 }
 
@@ -76,18 +110,7 @@ pub struct Session<'a> {
     buffers: Buffers,
     outgoing: Region,
     nul: Region,
-    marks_end: bool,
-}
-
-/// How far the two streams have come.
-#[derive(Default)]
-struct State {
-    /// The size of the message that awaits its acknowledgement, and when it was sent.
-    unacknowledged: Option<(usize, Instant)>,
-    input_ended: bool,
-    /// Whether the peer has been told so, if it can be.
-    end_delivered: bool,
-    peer_ended: bool,
+    format: Format,
 }
 
 impl<'a> Session<'a> {
@@ -104,15 +127,18 @@ impl<'a> Session<'a> {
             Buffers::new(&endpoint, args)?
         };
         let outgoing = Region::new(&buffers.domain, args.block_size, Access::Local)?;
-        let nul = Region::new(&buffers.domain, 1, Access::Local)?;
+        let nul = Region::new(&buffers.domain, ESCAPED_NUL.len(), Access::Local)?;
         let request = endpoint.request().cloned();
         let connection = buffers.attach(endpoint)?;
 
-        let offers = |params: &Params| !args.plain && params.private_data.starts_with(MARKS_END);
-        let mut params = Params::default();
-        if request.as_ref().map_or(!args.plain, offers) {
-            params.private_data = MARKS_END.to_vec();
-        }
+        let agree = |theirs: Option<&Params>| match args.plain {
+            true => Format::Plain,
+            false => theirs.map_or(Format::Full, |it| Format::offered(&it.private_data)),
+        };
+        let mut params = Params {
+            private_data: agree(request.as_ref()).offer().to_vec(),
+            ..Params::default()
+        };
         let theirs = match request {
             Some(theirs) => {
                 params.responder_resources = theirs.initiator_depth.min(1);
@@ -122,18 +148,18 @@ impl<'a> Session<'a> {
             }
             None => connection.connect(&params, args.connect_timeout())?,
         };
-        let marks_end = offers(&theirs);
+        let format = agree(Some(&theirs));
+        shared.avoid_nul.fetch_or(format != Format::Full, Relaxed);
         shared.report.count(|it| it.connections += 1);
         shared.report.note(format_args!("{peer}: connected"));
         let (name, port, receives) = (device.name, device.port, args.receives());
-        let format = if marks_end {
-            "with an end mark"
-        } else {
-            "plain"
+        let style = match format {
+            Format::Plain => "plain",
+            _ => "with an end mark",
         };
         shared.report.say(
             2,
-            format_args!("{peer}: {name:?} port {port}, {receives} receives, {format}"),
+            format_args!("{peer}: {name:?} port {port}, {receives} receives, {style}"),
         );
         Ok(Self {
             shared,
@@ -142,11 +168,11 @@ impl<'a> Session<'a> {
             buffers,
             outgoing,
             nul,
-            marks_end,
+            format,
         })
     }
 
-    /// Copies both ways until an end hangs up. True if nothing went wrong.
+    /// Copies both ways until both streams end or the peer hangs up. True if nothing went wrong.
     pub fn run(self) -> bool {
         let (report, peer) = (self.shared.report, self.peer);
         // Output has a thread of its own, so that a full pipe cannot stall input.
@@ -156,13 +182,21 @@ impl<'a> Session<'a> {
                 self.write_out(queue)
                     .inspect_err(|_| self.connection.disconnect())
             })?;
-            let mut state = State::default();
+            let mut state = Streams {
+                format: self.format,
+                keep_open: self.shared.args.keep_open,
+                typed: io::stdin().is_terminal(),
+                ..Streams::default()
+            };
             let exchanged = self.exchange(&mut state, &arrived);
+            let hung_up = state.are_finished();
             self.connection.disconnect();
             let drained = self.drain(&mut state, &arrived);
             drop(arrived);
             writer.join().map_err(|_| "the output thread failed")??;
-            exchanged.and(drained).and_then(|()| self.verdict(&state))
+            exchanged
+                .and(drained)
+                .and_then(|()| Ok(state.verdict(hung_up)?))
         });
         match &outcome {
             Ok(()) => report.note(format_args!("{peer}: closed")),
@@ -171,37 +205,26 @@ impl<'a> Session<'a> {
         outcome.is_ok()
     }
 
-    fn finished(&self, state: &State) -> bool {
-        state.end_delivered && (state.peer_ended || !self.shared.args.keep_open)
-    }
-
-    fn verdict(&self, state: &State) -> Result<()> {
-        if let Some((bytes, _)) = state.unacknowledged {
-            return Err(format!("the peer left without acknowledging {bytes} bytes").into());
-        }
-        let we_left = state.input_ended && !self.shared.args.keep_open;
-        if self.marks_end && !state.peer_ended && !we_left {
-            return Err(
-                "the peer left before the end of its input; the output may be incomplete".into(),
-            );
-        }
-        Ok(())
-    }
-
-    fn exchange(&self, state: &mut State, arrived: &Sender<Completion>) -> Result<()> {
+    fn exchange(&self, state: &mut Streams, arrived: &Sender<Completion>) -> Result<()> {
         let args = self.shared.args;
         let input = self
             .shared
             .input
-            .get_or_init(|| Input::start(args.block_size));
+            .get_or_init(|| Input::start(args.block_size, self.shared.avoid_nul.clone()));
         let input = input
             .as_ref()
             .map_err(|error| format!("read standard input: {error}"))?;
         let (mut bell, rope) = UnixStream::pair()?;
         let (rope, (mailbox, pieces)) = (Arc::new(rope), mpsc::channel());
-        let mut asked = false;
-        while !self.finished(state) {
-            if !asked && !state.input_ended && state.unacknowledged.is_none() {
+        let (mut asked, mut owes_nul) = (false, false);
+        while !state.are_finished() {
+            let may_send = !state.input_ended && state.unacknowledged.is_none();
+            if may_send && owes_nul {
+                owes_nul = false;
+                self.send(Piece::Data(vec![0]), state)?;
+            } else if may_send && state.is_answered() && self.shared.unsent() == 0 {
+                self.send(Piece::End, state)?;
+            } else if may_send && !asked {
                 let (rope, mailbox) = (rope.clone(), mailbox.clone());
                 input.ask(Box::new(move |piece| {
                     let refused = mailbox.send(piece).err();
@@ -214,15 +237,19 @@ impl<'a> Session<'a> {
             let patience = state.unacknowledged.map_or(Duration::MAX, |(_, sent)| {
                 args.timeout.saturating_sub(sent.elapsed())
             });
-            match self
-                .connection
-                .wait_or(Some(bell.as_fd()), patience.min(args.idle))?
-            {
+            let bell_fd = (!state.input_ended).then(|| bell.as_fd());
+            match self.connection.wait_or(bell_fd, patience.min(args.idle))? {
                 Event::Completion(done) => self.complete(done, state, arrived)?,
                 Event::Readable => {
                     bell.read_exact(&mut [0])?;
                     asked = false;
-                    self.send(pieces.recv()?, state)?;
+                    let mut piece = pieces.recv()?;
+                    if let Piece::Data(data) = &mut piece {
+                        // Two true NULs would be taken for one, so each goes by itself.
+                        owes_nul = self.format == Format::Full && *data == ESCAPED_NUL;
+                        data.truncate(data.len() - usize::from(owes_nul));
+                    }
+                    self.send(piece, state)?;
                 }
                 Event::Disconnected => break,
                 Event::Timeout if args.idle < patience => {
@@ -237,7 +264,7 @@ impl<'a> Session<'a> {
     }
 
     /// Takes what completed before the connection ended, and gives the first error.
-    fn drain(&self, state: &mut State, arrived: &Sender<Completion>) -> Result<()> {
+    fn drain(&self, state: &mut Streams, arrived: &Sender<Completion>) -> Result<()> {
         let mut outcome = Ok(());
         while let Event::Completion(done) = self.connection.wait(Duration::ZERO)? {
             outcome = outcome.and(self.complete(done, state, arrived));
@@ -245,15 +272,22 @@ impl<'a> Session<'a> {
         outcome
     }
 
-    fn send(&self, piece: Piece, state: &mut State) -> Result<()> {
+    fn send(&self, piece: Piece, state: &mut Streams) -> Result<()> {
         match piece {
             Piece::Data(data) => {
+                let (region, length) = match (&data[..], self.format) {
+                    ([0], Format::Full) => (&self.nul, ESCAPED_NUL.len()),
+                    ([0], _) => return Err(
+                        "cannot send a lone NUL byte: this peer takes it for an acknowledgement"
+                            .into(),
+                    ),
+                    _ => (&self.outgoing, data.len()),
+                };
                 self.outgoing.write(0, &data);
-                state.unacknowledged = Some((data.len(), Instant::now()));
-                self.connection
-                    .send(DATA, &self.outgoing, 0..data.len(), None)?;
+                (state.sent, state.unacknowledged) = (true, Some((data.len(), Instant::now())));
+                self.connection.send(DATA, region, 0..length, None)?;
             }
-            Piece::End if self.marks_end => {
+            Piece::End if self.format != Format::Plain => {
                 state.input_ended = true;
                 self.connection.send(END, &self.nul, 0..0, None)?;
             }
@@ -266,7 +300,7 @@ impl<'a> Session<'a> {
     fn complete(
         &self,
         done: Completion,
-        state: &mut State,
+        state: &mut Streams,
         arrived: &Sender<Completion>,
     ) -> Result<()> {
         let (report, is_send) = (self.shared.report, done.id >= END);
@@ -294,12 +328,15 @@ impl<'a> Session<'a> {
             report.count(|it| {
                 (it.tx_bytes, it.tx_messages) = (it.tx_bytes + bytes as u64, it.tx_messages + 1)
             });
-        } else if done.length == 0 && self.marks_end {
+        } else if done.length == 0 && self.format != Format::Plain {
             self.buffers.post(&self.connection, done.id)?;
             state.peer_ended = true;
-        } else if arrived.send(done).is_err() {
-            // The output thread has failed, and will say why.
-            self.buffers.release(&self.connection, done.id)?;
+        } else {
+            state.received = true;
+            if arrived.send(done).is_err() {
+                // The output thread has failed, and will say why.
+                self.buffers.release(&self.connection, done.id)?;
+            }
         }
         Ok(())
     }
@@ -312,6 +349,9 @@ impl<'a> Session<'a> {
         for done in queue {
             data.resize(done.length, 0);
             self.buffers.slot(done.id).read(0, &mut data);
+            if self.format == Format::Full && data == ESCAPED_NUL {
+                data.pop();
+            }
             let posted = self.buffers.post(&self.connection, done.id);
             let turn = self.shared.output.lock();
             output
