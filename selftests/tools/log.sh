@@ -10,14 +10,14 @@
 # timeout: 400
 
 serve() {
-	rpcrdma log serve "$EXPORT" >"$TMP/serve.log" 2>&1 &
+	rpcrdma log serve "$EXPORT/regions" >"$TMP/serve.log" 2>&1 &
 	echo $! >"$TMP/serve.pid"
 	wait_until 10 grep -qs listening "$TMP/serve.log"
 }
 
 restart() {
 	kill -KILL "$(<"$TMP/serve.pid")"
-	wait_until 10 flock -n "$EXPORT" true
+	wait_until 10 flock -n "$EXPORT/regions" true
 	rm "$TMP/serve.log"
 	serve
 }
@@ -38,6 +38,14 @@ for writer in 1 2 3 4; do
 		"$writer" >"records.$writer"
 done
 server serve
+expect_match "without a secret" "$(HOME=$TMP rpcrdma log list "$SERVER" 2>&1 || true)" 'log.secret.*No such file'
+umask 077
+printf '%064d\n' 0 >wrong
+expect_match "with another" "$(rpcrdma log list -s wrong "$SERVER" 2>&1 || true)" 'the server has another secret'
+# Copied by way of a terminal on Windows.
+server cat "$EXPORT/regions/secret" | tr a-f A-F | sed 's/$/\r\n/' >secret
+export RPCRDMA_LOG_SECRET_FILE=$TMP/secret
+
 writers=()
 for writer in 1 2 3 4; do
 	rpcrdma log append --lines --durable -W 200 "$SERVER" journal <"records.$writer" >"offsets.$writer" &
@@ -83,4 +91,9 @@ rpcrdma log scatter --durable "$SERVER" journal 3=good 1000@piece
 { head -c 3 region && printf good && head -c 1000 region | tail -c +8 && cat piece; } >expected
 rpcrdma log read --length 71000 "$SERVER" journal | cmp - expected
 rpcrdma log read "$SERVER" large | cmp - record
+rpcrdma log read "$SERVER" large | head -c 1 >/dev/null
 expect list "$(rpcrdma log list "$SERVER" | xargs)" = "journal $length large 1048576"
+# Every record is appended, though nobody reads the offsets.
+seq 100 | rpcrdma log append --lines "$SERVER" numbers | true
+rpcrdma log read "$SERVER" numbers | cmp - <(seq 100)
+expect modes "$(server stat -c %a "$EXPORT"/regions/{,secret,journal.region} | xargs)" = '700 600 600'

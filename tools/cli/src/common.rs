@@ -50,6 +50,14 @@ impl Output {
     }
 }
 
+/// Whether a write reached its reader. One that has had enough, as `head` has, is no failure.
+pub fn heard(written: io::Result<()>) -> io::Result<bool> {
+    match written {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
+        other => other.map(|()| true),
+    }
+}
+
 /// Exit status 0 or 1.
 pub fn status(success: bool) -> ExitCode {
     ExitCode::from(u8::from(!success))

@@ -10,7 +10,7 @@ use crate::{
     },
     verbs::{Endpoint, Listener},
     wire::{
-        header::{self, Body, Header},
+        header::{self, Body, Chunks, Header},
         rpc,
     },
 };
@@ -20,19 +20,32 @@ use std::{
 
 type Outcome = std::result::Result<(), Fault>;
 type Handler = dyn Fn(&Call, &mut Decoder<'_>, &mut Encoder) -> Outcome + Send + Sync;
+type Admission = std::result::Result<bool, Fault>;
+type Guard = dyn FnMut(&Call, &mut Decoder<'_>, &mut Encoder) -> Admission;
+
+/// Whether a connection's calls reach the handlers.
+enum Gate {
+    Open,
+    Guarded(Box<Guard>),
+    Shut(Fault),
+}
 
 /// Serves any number of programs. Each connection has a thread, which runs its
 /// calls one at a time in order of arrival.
 pub struct Server {
     config: Config,
     programs: HashMap<u32, (RangeInclusive<u32>, Box<Handler>)>,
+    new_gate: Box<dyn Fn() -> Gate + Send + Sync>,
 }
 
 impl Server {
     /// A server with no programs.
     pub fn new(config: Config) -> Self {
-        let programs = HashMap::new();
-        Self { config, programs }
+        Self {
+            config,
+            programs: HashMap::new(),
+            new_gate: Box::new(|| Gate::Open),
+        }
     }
 
     /// Sets the handler of a program. It gets the call's header and arguments,
@@ -42,6 +55,18 @@ impl Server {
         H: Fn(&Call, &mut Decoder<'_>, &mut Encoder) -> Outcome + Send + Sync + 'static,
     {
         self.programs.insert(program, (versions, Box::new(handler)));
+    }
+
+    /// Makes each connection earn its admission. `new_guard` makes a guard for it, which gets
+    /// the calls in place of the handlers until it returns true. A [`Fault`] from it is sent, and
+    /// ends the connection, as does silence for [`Config::timeout`].
+    ///
+    /// Until then only inline data is used, and the server reads and writes no chunk.
+    pub fn guard<G>(&mut self, new_guard: impl Fn() -> G + Send + Sync + 'static)
+    where
+        G: FnMut(&Call, &mut Decoder<'_>, &mut Encoder) -> Admission + 'static,
+    {
+        self.new_gate = Box::new(move || Gate::Guarded(Box::new(new_guard())));
     }
 
     /// Serves every connection to `listener`, and returns only if that fails.
@@ -68,9 +93,17 @@ impl Server {
 
     /// Serves one connection until the peer closes it.
     pub fn serve(&self, mut link: impl Link) -> Result<()> {
+        let mut gate = (self.new_gate)();
         loop {
-            let step = link.receive(Duration::MAX).and_then(|received| {
-                received.map_or(Ok(()), |message| self.answer(&mut link, &message.bytes))
+            let limit = match gate {
+                Gate::Open => Duration::MAX,
+                Gate::Guarded(_) => self.config.timeout,
+                Gate::Shut(fault) => return Err(fault.into()),
+            };
+            let step = link.receive(limit).and_then(|received| match received {
+                Some(message) => self.answer(&mut link, &mut gate, &message.bytes),
+                None if limit == Duration::MAX => Ok(()),
+                None => Err(Error::Timeout("admission", limit)),
             });
             match step {
                 Err(Error::Disconnected) => return Ok(()),
@@ -80,7 +113,7 @@ impl Server {
     }
 
     /// Answers one message as RFC 8166, section 4.5, prescribes.
-    fn answer(&self, link: &mut dyn Link, message: &[u8]) -> Result<()> {
+    fn answer(&self, link: &mut dyn Link, gate: &mut Gate, message: &[u8]) -> Result<()> {
         if message.len() < header::MIN_SIZE {
             return Ok(());
         }
@@ -97,7 +130,7 @@ impl Server {
             }
             Ok((call, payload)) => match call.body {
                 Body::Done | Body::ErrChunk | Body::ErrVers(..) => return Ok(()),
-                _ => match self.execute(link, &call, payload) {
+                _ => match self.execute(link, gate, &call, payload) {
                     Ok((body, payload)) => {
                         let offered = call.body.chunks().and_then(|it| it.segments().next());
                         let spent = offered.filter(|_| link.terms().remote_invalidation);
@@ -116,11 +149,18 @@ impl Server {
     fn execute(
         &self,
         link: &mut dyn Link,
+        gate: &mut Gate,
         header: &Header,
         payload: &[u8],
     ) -> Result<(Body, Vec<u8>)> {
         let offered = header.body.chunks().ok_or(Malformed("RDMA_MSGP"))?;
-        let message = chunks::pull(link, &header.body, payload, self.config.max_message)?;
+        let (message, offered) = match gate {
+            Gate::Open => {
+                let limit = self.config.max_message;
+                (chunks::pull(link, &header.body, payload, limit)?, offered)
+            }
+            _ => (payload.to_vec(), &Chunks::default()),
+        };
         let mut arguments = Decoder::new(&message);
         let call = Call::decode(&mut arguments)?;
         if call.xid != header.xid {
@@ -133,7 +173,19 @@ impl Server {
                 Err(Fault::ProgramMismatch(*versions.start(), *versions.end()))
             }
             Some(_) if call.procedure == 0 => Ok(()),
-            Some((_, handler)) => handler(&call, &mut arguments, &mut results),
+            Some((_, handler)) => match gate {
+                Gate::Open => handler(&call, &mut arguments, &mut results),
+                Gate::Guarded(guard) => {
+                    let admission = guard(&call, &mut arguments, &mut results);
+                    match admission {
+                        Ok(false) => {}
+                        Ok(true) => *gate = Gate::Open,
+                        Err(fault) => *gate = Gate::Shut(fault),
+                    }
+                    admission.map(drop)
+                }
+                Gate::Shut(fault) => Err(*fault),
+            },
         };
         let reply = rpc::encode_reply(call.xid, outcome.map(|()| &results));
         chunks::push(link, offered, &reply)

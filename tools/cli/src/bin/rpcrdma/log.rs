@@ -3,20 +3,24 @@
 //! `rpcrdma log`: append, scatter, flush and read on named, file-backed regions.
 //! It is the library's worked example; [`protocol`] is the place to start.
 
+mod admission;
 mod client;
 mod protocol;
+mod secret;
 mod server;
 mod store;
 #[cfg(test)]
 mod tests;
 
-use crate::common::{Outcome, Output, first_address, seconds};
+use crate::common::{Outcome, Output, first_address, heard, seconds};
 use client::Log;
 use protocol::{Extent, MAX_DATA, PORT};
 use rpcrdma::{Client, Config, address, verbs};
 use rpcrdma_tools::text::{printable, size};
+use secret::Secret;
 use serde_json::json;
 use std::{
+    env,
     fs::File,
     io::{self, BufRead, BufReader, Read, Write},
     path::{Path, PathBuf},
@@ -26,6 +30,7 @@ use std::{
 
 /// The most lines that share a durable flush.
 const BATCH: usize = 32;
+const SECRET_VARIABLE: &str = "RPCRDMA_LOG_SECRET_FILE";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,19 +40,22 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Action {
-    /// Serve the regions in a directory to whoever can connect
+    /// Serve the regions in a directory to the holders of its secret
     Serve {
-        /// Where the regions are kept
+        /// Where the regions are kept; made if it is missing
         directory: PathBuf,
         /// Address to listen on, with an optional port [default port: 20051]
         #[arg(short, long, default_value = "::")]
         listen: String,
+        /// The file that holds the secret; made if it is missing [default: DIRECTORY/secret]
+        #[arg(short, long, value_name = "FILE")]
+        secret_file: Option<PathBuf>,
     },
     /// Append standard input as one record, and print its offset
     Append {
         #[command(flatten)]
         target: Target,
-        /// Make each line a record
+        /// Make each line a record; a last line without a newline gets one
         #[arg(short, long)]
         lines: bool,
         /// Print an offset only when its record is on stable storage
@@ -95,6 +103,9 @@ struct Host {
     /// Seconds to keep reconnecting after a failure
     #[arg(short = 'W', long, default_value = "30", value_parser = seconds)]
     timeout: Duration,
+    /// A copy of the server's secret file [default: ~/.config/rpcrdma/log.secret]
+    #[arg(short, long, value_name = "FILE", env = SECRET_VARIABLE, hide_env_values = true)]
+    secret_file: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
@@ -106,14 +117,35 @@ struct Target {
 }
 
 impl Host {
+    fn secret(&self) -> Result<Secret, String> {
+        let variable = |name| {
+            env::var_os(name)
+                .filter(|it| !it.is_empty())
+                .map(PathBuf::from)
+        };
+        let usual = || {
+            let home = || Some(variable("HOME")?.join(".config"));
+            Some(
+                variable("XDG_CONFIG_HOME")
+                    .or_else(home)?
+                    .join("rpcrdma/log.secret"),
+            )
+        };
+        let path = self.secret_file.clone().or_else(usual);
+        Secret::load(&path.ok_or("HOME is not set; name the secret with --secret-file")?)
+    }
+
     fn connect(&self) -> client::Result<Log> {
         let config = Config {
             credits: 1,
             ..Config::default()
         };
         address::resolve(&self.host, PORT)?;
-        let host = self.host.clone();
-        let connect = move || Ok(first_address(&host, PORT, |it| Client::connect(it, &config))?.1);
+        let (host, secret) = (self.host.clone(), self.secret()?);
+        let connect = move || {
+            let enter = |address| admission::enter(Client::connect(address, &config)?, &secret);
+            Ok(first_address(&host, PORT, enter)?.1)
+        };
         Log::new(connect, self.timeout)
     }
 }
@@ -136,12 +168,29 @@ fn piece(text: &str) -> Result<(u64, Vec<u8>), String> {
 
 pub fn run(args: &Args, output: Output) -> Outcome {
     match &args.action {
-        Action::Serve { directory, listen } => serve(directory, listen, output)?,
+        Action::Serve {
+            directory,
+            listen,
+            secret_file,
+        } => {
+            let secret = secret_file
+                .clone()
+                .unwrap_or_else(|| directory.join("secret"));
+            serve(directory, &secret, listen, output)?
+        }
         Action::Append {
             target,
             lines,
             durable,
-        } => append(target, *lines, *durable, output)?,
+        } => {
+            let mut log = target.host.connect()?;
+            let print = |offset, length| {
+                // The records matter, whether or not anyone still reads their offsets.
+                heard(output.text(offset))?;
+                heard(output.json(&json!({ "offset": offset, "length": length }))).map(drop)
+            };
+            append(&mut log, &target.name, io::stdin(), *lines, *durable, print)?
+        }
         Action::Scatter {
             target,
             pieces,
@@ -152,12 +201,12 @@ pub fn run(args: &Args, output: Output) -> Outcome {
                 .host
                 .connect()?
                 .scatter(&target.name, &extents, *durable)?;
-            output.json(&json!({ "pieces": extents.len() }))?;
+            heard(output.json(&json!({ "pieces": extents.len() })))?;
         }
         Action::Flush { target, durable } => {
             let length = target.host.connect()?.flush(&target.name, *durable)?;
-            output.text(length)?;
-            output.json(&json!({ "length": length }))?;
+            heard(output.text(length))?;
+            heard(output.json(&json!({ "length": length })))?;
         }
         Action::Read { .. } if output.json => {
             return Err("read prints bytes, and has no JSON form".into());
@@ -167,43 +216,62 @@ pub fn run(args: &Args, output: Output) -> Outcome {
             offset,
             length,
         } => {
-            let (mut log, mut offset) = (target.host.connect()?, *offset);
-            // What is appended meanwhile is left out, so the copy ends with a whole record.
-            let end = log.flush(&target.name, false)?;
-            let end = end.min(offset.saturating_add(length.unwrap_or(u64::MAX)));
-            loop {
-                let data = log.read(&target.name, offset, end.saturating_sub(offset))?;
-                io::stdout().write_all(&data)?;
-                offset += data.len() as u64;
-                if offset >= end || data.is_empty() {
-                    break io::stdout().flush()?;
-                }
-            }
+            let mut log = target.host.connect()?;
+            read(&mut log, &target.name, *offset, *length, io::stdout())?
         }
         Action::List(host) => {
             for (name, length) in host.connect()?.list()? {
-                output.text(format!("{} {length}", printable(&name)))?;
-                output.json(&json!({ "name": name, "length": length }))?;
+                heard(output.text(format!("{} {length}", printable(&name))))?;
+                heard(output.json(&json!({ "name": name, "length": length })))?;
             }
         }
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn serve(directory: &Path, listen: &str, output: Output) -> client::Result<()> {
+fn serve(directory: &Path, secret: &Path, listen: &str, output: Output) -> client::Result<()> {
     verbs::raise_file_limit()?;
-    let server = server::open(directory)?;
+    let server = server::open(directory, secret)?;
     let (_, listener) = first_address(listen, PORT, |it| verbs::Listener::bind(it, 64))?;
-    output.text(format!("listening on {}", listener.local_address()))?;
-    output.json(&json!({ "listening": listener.local_address() }))?;
+    let address = listener.local_address();
+    output.text(format!(
+        "listening on {address}\nclients need a copy of {secret:?}"
+    ))?;
+    output.json(&json!({ "listening": address, "secret_file": secret.to_string_lossy() }))?;
     Ok(server.run(&listener, |peer, error| {
         eprintln!("rpcrdma: {peer}: {error}")
     })?)
 }
 
-fn append(target: &Target, lines: bool, durable: bool, output: Output) -> client::Result<()> {
-    let (mut log, mut input) = (target.host.connect()?, BufReader::new(io::stdin()));
-    let mut batch = Vec::new();
+fn read(
+    log: &mut Log,
+    name: &str,
+    mut offset: u64,
+    length: Option<u64>,
+    mut to: impl Write,
+) -> client::Result<()> {
+    // What is appended meanwhile is left out, so the copy ends with a whole record.
+    let end = log.flush(name, false)?;
+    let end = end.min(offset.saturating_add(length.unwrap_or(u64::MAX)));
+    loop {
+        let data = log.read(name, offset, end.saturating_sub(offset))?;
+        offset += data.len() as u64;
+        let wanted = heard(to.write_all(&data).and_then(|()| to.flush()))?;
+        if !wanted || offset >= end || data.is_empty() {
+            return Ok(());
+        }
+    }
+}
+
+fn append(
+    log: &mut Log,
+    name: &str,
+    input: impl Read,
+    lines: bool,
+    durable: bool,
+    mut print: impl FnMut(u64, usize) -> io::Result<()>,
+) -> client::Result<()> {
+    let (mut input, mut batch) = (BufReader::new(input), Vec::new());
     loop {
         let (mut record, mut limited) = (Vec::new(), (&mut input).take(MAX_DATA as u64 + 1));
         let count = match lines {
@@ -213,17 +281,20 @@ fn append(target: &Target, lines: bool, durable: bool, output: Output) -> client
         if count.map_err(|error| format!("read standard input: {error}"))? == 0 && lines {
             return Ok(());
         }
+        // Or else the next record would continue this line.
+        if lines && !record.ends_with(b"\n") {
+            record.push(b'\n');
+        }
         batch.push(record);
         if durable && batch.len() < BATCH && input.buffer().contains(&b'\n') && lines {
             continue;
         }
         for (offset, record) in log
-            .append(&target.name, &batch, durable)?
+            .append(name, &batch, durable)?
             .iter()
             .zip(batch.drain(..))
         {
-            output.text(offset)?;
-            output.json(&json!({ "offset": offset, "length": record.len() }))?;
+            print(*offset, record.len())?;
         }
         if !lines {
             return Ok(());

@@ -3,7 +3,7 @@
 //! `rpcrdma ping`: NULL calls to an RDMA listener.
 
 use crate::{
-    common::{Outcome, Output, first_address, seconds, status},
+    common::{Outcome, Output, first_address, heard, seconds, status},
     nfs,
 };
 use rpcrdma::{
@@ -134,6 +134,7 @@ fn version_names(
 }
 
 pub fn run(args: &Args, output: Output) -> Outcome {
+    let say = |line: String| heard(output.text(line));
     // Offering the largest size makes the agreed thresholds the server's own.
     let config = Config {
         inline_size: MAX_INLINE,
@@ -175,8 +176,8 @@ pub fn run(args: &Args, output: Output) -> Outcome {
         number => format!("program {number}"),
     };
     let list = report.versions.join(", ");
-    output.text(format!("PING {address}: {name} versions {list}"))?;
-    output.text(format!(
+    say(format!("PING {address}: {name} versions {list}"))?;
+    say(format!(
         "{} credits, inline {} bytes per call and {} per reply{}, remote invalidation {}",
         report.credits,
         report.inline_call,
@@ -198,7 +199,7 @@ pub fn run(args: &Args, output: Output) -> Outcome {
         let code = nfs::getattr(&mut client, &handle).map_err(context)?;
         report.getattr_status = Some(code);
         let (export, outcome) = (printable(export), nfs::describe(code));
-        output.text(format!(
+        say(format!(
             "GETATTR {export} from port {source_port}: {outcome}"
         ))?;
     }
@@ -223,14 +224,16 @@ pub fn run(args: &Args, output: Output) -> Outcome {
         report.credits = client.granted();
         if !args.quiet {
             let credits = report.credits;
-            output.text(format!(
+            if !say(format!(
                 "reply from {address}: seq={sequence} credits={credits} time={time:.3} ms"
-            ))?;
+            ))? {
+                break;
+            }
         }
     }
 
     let (sent, received) = (report.transmitted, report.received);
-    output.text(format!(
+    say(format!(
         "\n--- {address} ping statistics ---\n\
          {sent} calls transmitted, {received} received, {:.0}% loss, time {}ms",
         f64::from(sent - received) * 100.0 / f64::from(sent),
@@ -244,13 +247,13 @@ pub fn run(args: &Args, output: Output) -> Outcome {
         mdev,
     }) = report.rtt_ms
     {
-        output.text(format!(
+        say(format!(
             "rtt min/avg/max/mdev = {min:.3}/{avg:.3}/{max:.3}/{mdev:.3} ms"
         ))?;
     }
-    output.json(&report)?;
+    heard(output.json(&report))?;
     let refused = report.getattr_status.is_some_and(|it| it != 0);
-    Ok(status(received == args.count && !refused))
+    Ok(status(received == sent && !refused))
 }
 
 #[cfg(test)]

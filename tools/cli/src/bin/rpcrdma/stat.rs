@@ -5,7 +5,7 @@
 mod procfs;
 
 use crate::{
-    common::{Outcome, Output, seconds},
+    common::{Outcome, Output, heard, seconds},
     machine::{DEBUGFS, Machine, Module, Record, field},
 };
 use rpcrdma_tools::text::bytes;
@@ -205,8 +205,8 @@ pub fn run(args: &Args, output: Output) -> Outcome {
     let machine = Machine::local();
     let (mut earlier, mut taken) = (Sample::take(&machine, args.all)?, Instant::now());
     let Some(interval) = args.interval.or(args.count.map(|_| Duration::from_secs(1))) else {
-        output.text(earlier.text(false).trim_end())?;
-        output.json(&earlier)?;
+        heard(output.text(earlier.text(false).trim_end()))?;
+        heard(output.json(&earlier))?;
         return Ok(ExitCode::SUCCESS);
     };
     let clear = if io::stdout().is_terminal() && args.count.is_none() {
@@ -218,8 +218,10 @@ pub fn run(args: &Args, output: Output) -> Outcome {
         thread::sleep(interval);
         let (mut sample, now) = (Sample::take(&machine, args.all)?, Instant::now());
         sample.add_rates(&earlier, now - taken);
-        output.text(format!("{clear}{}", sample.text(true)))?;
-        output.json(&sample)?;
+        let text = output.text(format!("{clear}{}", sample.text(true)));
+        if !heard(text.and_then(|()| output.json(&sample)))? {
+            break;
+        }
         (earlier, taken) = (sample, now);
     }
     Ok(ExitCode::SUCCESS)

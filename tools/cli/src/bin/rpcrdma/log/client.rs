@@ -6,8 +6,6 @@ use super::protocol::*;
 use rpcrdma::{Client, Decoder, Error, Malformed, PendingCall};
 use std::{
     collections::HashMap,
-    fs::File,
-    io::Read,
     thread,
     time::{Duration, Instant},
 };
@@ -31,9 +29,7 @@ impl Log {
         mut connect: impl FnMut() -> Result<Client> + 'static,
         patience: Duration,
     ) -> Result<Self> {
-        let mut random = [0; 8];
-        File::open("/dev/urandom")?.read_exact(&mut random)?;
-        let (writer, changes) = (u64::from_ne_bytes(random), HashMap::new());
+        let (writer, changes) = (getrandom::u64()?, HashMap::new());
         Ok(Self {
             client: Some(connect()?),
             connect: Box::new(connect),

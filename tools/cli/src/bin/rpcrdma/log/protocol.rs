@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The RPC program. Every result starts with a status.
+//! The RPC program. A connection starts with CHALLENGE and PROVE, which
+//! [`admission`](super::admission) explains. Every other result starts with a status.
 //!
 //! | procedure | arguments | results |
 //! |---|---|---|
+//! | CHALLENGE | the client's nonce | the server's nonce |
+//! | PROVE | the client's proof | the server's proof |
 //! | APPEND | name, stamp, data | offset |
 //! | SCATTER | name, stamp, extents | |
 //! | FLUSH | name, stamp, durable | length |
@@ -26,6 +29,8 @@ pub const SCATTER: u32 = 2;
 pub const FLUSH: u32 = 3;
 pub const READ: u32 = 4;
 pub const LIST: u32 = 5;
+pub const CHALLENGE: u32 = 6;
+pub const PROVE: u32 = 7;
 
 /// The most data in a record, a scatter or a READ.
 pub const MAX_DATA: usize = 1 << 20;

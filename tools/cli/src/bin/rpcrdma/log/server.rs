@@ -2,14 +2,14 @@
 
 //! The server: a directory of regions behind one handler.
 
-use super::{protocol::*, store::Region};
+use super::{admission, protocol::*, secret::Secret, store::Region};
 use rpcrdma::{Config, Decoder, Encoder, Fault, Server, verbs};
 use std::{
     collections::BTreeMap,
-    fs::{self, File},
+    fs::{self, DirBuilder, File},
     io::ErrorKind,
     ops::Bound,
-    os::fd::AsFd,
+    os::{fd::AsFd, unix::fs::DirBuilderExt},
     path::{Path, PathBuf},
     sync::Mutex,
 };
@@ -23,14 +23,17 @@ struct Directory {
     regions: BTreeMap<String, Region>,
 }
 
-/// A server for the regions in `path`. It runs one call at a time.
-pub fn open(path: &Path) -> Result<Server, String> {
+/// A server for the regions in `path`, and for holders of the secret in the file `secret`.
+/// Either is made if it is missing. It runs one call at a time.
+pub fn open(path: &Path, secret: &Path) -> Result<Server, String> {
     let directory = Mutex::new(Directory::open(path).map_err(|why| format!("{path:?}: {why}"))?);
     let max_message = 4 * MAX_DATA;
     let mut server = Server::new(Config {
         max_message,
         ..Config::default()
     });
+    let secret = Secret::load_or_make(secret)?;
+    server.guard(move || admission::guard(secret.clone()));
     server.register(
         PROGRAM,
         VERSION..=VERSION,
@@ -49,8 +52,23 @@ pub fn open(path: &Path) -> Result<Server, String> {
     Ok(server)
 }
 
+/// Makes a missing directory and its parents, privately and so that a power cut leaves them.
+fn make_directory(path: &Path) -> std::io::Result<()> {
+    let path = std::path::absolute(path)?;
+    let missing = path.ancestors().take_while(|it| !it.exists()).count();
+    if missing > 0 {
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(&path)?;
+    }
+    let mut parents = path.ancestors().skip(1).take(missing);
+    parents.try_for_each(|it| File::open(it)?.sync_all())
+}
+
 impl Directory {
     fn open(path: &Path) -> Result<Self, Refusal> {
+        make_directory(path)?;
         let (handle, mut regions) = (File::open(path)?, BTreeMap::new());
         verbs::lock_file(handle.as_fd()).map_err(|error| match error.cause.kind() {
             ErrorKind::WouldBlock => "another server is using it".to_owned(),

@@ -14,9 +14,9 @@ use super::protocol::{Extent, Refusal, Stamp, check_size, decode_extents, encode
 use rpcrdma::{Decoder, Encoder, wire::xdr::padded};
 use std::{
     collections::{BTreeMap, HashMap},
-    fs::File,
+    fs::{File, Permissions},
     io::{BufReader, Read},
-    os::unix::fs::FileExt,
+    os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt, PermissionsExt},
     path::Path,
 };
 
@@ -42,12 +42,14 @@ pub struct Region {
 
 impl Region {
     /// Opens or creates a region, and drops an entry that a crash left unfinished.
+    /// Only its owner can read it afterwards.
     pub fn open(path: &Path) -> Result<Self> {
         let file = File::options()
             .read(true)
             .write(true)
             .create(true)
             .truncate(false)
+            .mode(0o600)
             .open(path)?;
         if file.metadata()?.len() == 0 {
             file.write_all_at(
@@ -102,6 +104,10 @@ impl Region {
             return Err(format!("damaged at byte {}, within durable data", region.end).into());
         }
         region.file.set_len(region.end)?;
+        if region.file.metadata()?.mode() & 0o077 != 0 {
+            let private = region.file.set_permissions(Permissions::from_mode(0o600));
+            private.map_err(|error| format!("cannot close it to other users: {error}"))?;
+        }
         Ok(region)
     }
 

@@ -2,14 +2,19 @@
 
 //! The log without a device: the store on its own, then both ends over memory.
 
-use super::{client::Log, protocol::*, server, store::Region};
+use super::{admission, client::Log, protocol::*, secret::Secret, server, store::Region};
 use rpcrdma::{
-    Client, Config, Error, Server, Terms,
+    Client, Config, Error, Fault, Server, Terms,
     link::{Link, Permit, Received, memory},
     wire::header::Segment,
 };
 use std::{
     fs,
+    io::{Read, Write},
+    os::unix::{
+        fs::{MetadataExt, PermissionsExt},
+        net::UnixStream,
+    },
     path::Path,
     sync::{Arc, Mutex},
     thread,
@@ -157,18 +162,27 @@ impl Link for Failing {
     }
 }
 
-/// A client whose connections, each to `server()`, carry `replies` replies.
+const SECRET: Secret = Secret([0x5a; 32]);
+
+/// A server whose secret is [`SECRET`].
+fn serve(directory: &Path) -> Result<Server, String> {
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(hex::encode(SECRET.0).as_bytes()).unwrap();
+    server::open(directory, file.path())
+}
+
+/// A client whose connections, each to `server()`, carry `replies` replies after admission.
 fn client(replies: usize, mut server: impl FnMut() -> Arc<Server> + 'static) -> Log {
     let connect = move || {
         let ((near, far), server) = (memory::pair(&Config::default()), server());
-        thread::spawn(move || server.serve(Failing(far, replies)));
-        Ok(Client::over(near, &Config::default()))
+        thread::spawn(move || server.serve(Failing(far, replies.saturating_add(2))));
+        admission::enter(Client::over(near, &Config::default()), &SECRET)
     };
     Log::new(connect, Duration::ZERO).unwrap()
 }
 
 fn steady(directory: &Path, replies: usize) -> Log {
-    let server = Arc::new(server::open(directory).unwrap());
+    let server = Arc::new(serve(directory).unwrap());
     client(replies, move || server.clone())
 }
 
@@ -192,7 +206,7 @@ fn forgetful(replies: usize) -> (Log, [TempDir; 2]) {
     let directories = [(); 2].map(|()| tempdir().unwrap());
     let [before, after] = directories
         .each_ref()
-        .map(|it| Arc::new(server::open(it.path()).unwrap()));
+        .map(|it| Arc::new(serve(it.path()).unwrap()));
     let before = Mutex::new(Some(before));
     (
         client(replies, move || {
@@ -244,7 +258,7 @@ fn large_messages_arrive_and_bad_ones_change_nothing() {
     assert_eq!(log.read("a", 0, u64::MAX).unwrap(), data);
     assert_eq!(log.list().unwrap(), [("a".to_owned(), MAX_DATA as u64)]);
     assert!(
-        server::open(directory.path())
+        serve(directory.path())
             .err()
             .unwrap()
             .contains("another server")
@@ -264,4 +278,205 @@ fn a_long_list_comes_in_parts() {
         steady(directory.path(), usize::MAX).list().unwrap(),
         expected
     );
+}
+
+fn mode(path: &Path) -> u32 {
+    fs::metadata(path).unwrap().mode() & 0o777
+}
+
+#[test]
+fn a_directory_from_before_secrets_is_served_unchanged_and_made_private() {
+    let directory = tempdir().unwrap();
+    let path = directory.path().join("a.region");
+    fs::write(&path, VERSION_1).unwrap();
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o644)).unwrap();
+    let mut log = steady(directory.path(), usize::MAX);
+    assert_eq!(log.read("a", 0, 100).unwrap(), b"Jello, WORld\nmore\n");
+    assert_eq!(
+        (fs::read(&path).unwrap(), mode(&path)),
+        (VERSION_1.to_vec(), 0o600)
+    );
+}
+
+#[test]
+fn a_missing_directory_is_made_and_a_last_line_is_ended() {
+    let parent = tempdir().unwrap();
+    let directory = parent.path().join("new/regions");
+    let mut log = steady(&directory, usize::MAX);
+    for (input, lines) in [
+        ("one\ntwo", true),
+        ("", true),
+        ("three\r\n", true),
+        ("four", false),
+    ] {
+        super::append(&mut log, "a", input.as_bytes(), lines, true, |_, _| Ok(())).unwrap();
+    }
+    assert_eq!(log.read("a", 0, 100).unwrap(), b"one\ntwo\nthree\r\nfour");
+    assert_eq!(
+        [mode(&directory), mode(&directory.join("a.region"))],
+        [0o700, 0o600]
+    );
+}
+
+#[test]
+fn a_reader_that_has_had_enough_is_no_failure_but_a_full_disk_is() {
+    let directory = tempdir().unwrap();
+    let mut log = steady(directory.path(), usize::MAX);
+    log.append("a", &records(), false).unwrap();
+    let (pipe, mut head) = UnixStream::pair().unwrap();
+    super::read(&mut log, "a", 2, Some(2), &pipe).unwrap();
+    let mut start = [0; 2];
+    head.read_exact(&mut start).unwrap();
+    assert_eq!(&start, b"bb");
+    drop(head);
+    super::read(&mut log, "a", 0, None, &pipe).unwrap();
+    let full = fs::File::options().write(true).open("/dev/full").unwrap();
+    assert!(super::read(&mut log, "a", 0, None, full).is_err());
+}
+
+/// A server's link that notes every message, and on which no chunk may move.
+struct Watched(memory::MemoryLink, Arc<Mutex<Vec<Vec<u8>>>>);
+
+impl Link for Watched {
+    fn send(&mut self, message: &[u8], invalidate: Option<u32>) -> rpcrdma::Result<()> {
+        self.1.lock().unwrap().push(message.to_vec());
+        self.0.send(message, invalidate)
+    }
+    fn terms(&self) -> Terms {
+        self.0.terms()
+    }
+    fn receive(&mut self, timeout: Duration) -> rpcrdma::Result<Option<Received>> {
+        let received = self.0.receive(timeout)?;
+        self.1
+            .lock()
+            .unwrap()
+            .extend(received.iter().map(|it| it.bytes.clone()));
+        Ok(received)
+    }
+    fn expose(&mut self, _: &[u8], _: Permit) -> rpcrdma::Result<Segment> {
+        panic!("the server gave out a key")
+    }
+    fn withdraw(&mut self, _: u32) -> Vec<u8> {
+        panic!("the server gave out a key")
+    }
+    fn read(&mut self, _: Segment) -> rpcrdma::Result<Vec<u8>> {
+        panic!("the server read a chunk")
+    }
+    fn write(&mut self, _: Segment, _: &[u8]) -> rpcrdma::Result<()> {
+        panic!("the server wrote a chunk")
+    }
+}
+
+/// Runs `act` on a new connection. Returns its result and the messages of both ends.
+fn visit<T>(server: &Server, act: impl FnOnce(Client) -> T) -> (T, Vec<Vec<u8>>) {
+    let ((near, far), seen) = (memory::pair(&Config::default()), Arc::default());
+    let result = thread::scope(|scope| {
+        scope.spawn(|| server.serve(Watched(far, Arc::clone(&seen))));
+        act(Client::over(near, &Config::default()))
+    });
+    (result, seen.lock().unwrap().clone())
+}
+
+fn enter(server: &Server, secret: &Secret) -> (Result<(), String>, Vec<Vec<u8>>) {
+    visit(server, |client| {
+        admission::enter(client, secret)
+            .map(drop)
+            .map_err(|it| it.to_string())
+    })
+}
+
+#[test]
+fn without_the_secret_no_call_runs_and_no_chunk_moves() {
+    let directory = tempdir().unwrap();
+    fs::write(directory.path().join("a.region"), VERSION_1).unwrap();
+    let server = serve(directory.path()).unwrap();
+    for procedure in [APPEND, SCATTER, FLUSH, READ, LIST, PROVE] {
+        visit(&server, |mut client| {
+            client.begin(PROGRAM, VERSION, 0).end().unwrap();
+            let mut call = client.begin(PROGRAM, VERSION, procedure);
+            stamp(9, 1)
+                .encode(call.expect_bulk(9000).opaque(b"a"))
+                .bulk(&[1; 9000]);
+            assert!(matches!(call.end(), Err(Error::Fault(admission::NO_PROOF))));
+            assert!(matches!(
+                client.begin(PROGRAM, VERSION, 0).end(),
+                Err(Error::Disconnected)
+            ));
+        });
+    }
+    assert_eq!(
+        enter(&server, &Secret([1; 32])).0.unwrap_err(),
+        "the server has another secret"
+    );
+    assert_eq!(
+        fs::read(directory.path().join("a.region")).unwrap(),
+        VERSION_1
+    );
+}
+
+#[test]
+fn what_is_overheard_holds_no_secret_and_admits_nobody() {
+    let directory = tempdir().unwrap();
+    let server = serve(directory.path()).unwrap();
+    let (outcome, heard) = enter(&server, &SECRET);
+    assert_eq!((outcome, heard.len()), (Ok(()), 4));
+    for message in &heard {
+        assert!(
+            !message
+                .windows(8)
+                .any(|it| it == &SECRET.0[..8] || it == b"5a5a5a5a")
+        );
+        let (header, _) = rpcrdma::wire::header::Header::decode(message).unwrap();
+        assert_eq!(header.body.chunks().unwrap().segments().count(), 0);
+    }
+    visit(&server, |mut client| {
+        let mut replay = |procedure, message: &[u8]| {
+            let mut call = client.begin(PROGRAM, VERSION, procedure);
+            call.fixed(&message[message.len() - 32..]);
+            call.end()
+        };
+        replay(CHALLENGE, &heard[0]).unwrap();
+        assert!(matches!(
+            replay(PROVE, &heard[2]),
+            Err(Error::Fault(admission::WRONG_PROOF))
+        ));
+    });
+}
+
+#[test]
+fn a_server_without_the_secret_is_not_trusted() {
+    let mut server = Server::new(Config::default());
+    server.register(PROGRAM, VERSION..=VERSION, |_, arguments, results| {
+        results.fixed(arguments.rest());
+        Ok(())
+    });
+    assert!(
+        enter(&server, &SECRET)
+            .0
+            .unwrap_err()
+            .contains("did not prove")
+    );
+    server.register(PROGRAM, VERSION..=VERSION, |_, _, _| {
+        Err(Fault::ProcedureUnavailable)
+    });
+    assert!(
+        enter(&server, &SECRET)
+            .0
+            .unwrap_err()
+            .contains("upgrade it")
+    );
+}
+
+#[test]
+fn a_silent_stranger_is_sent_away() {
+    let config = Config {
+        timeout: Duration::from_millis(10),
+        ..Config::default()
+    };
+    let ((_near, far), mut server) = (memory::pair(&config), Server::new(config));
+    server.guard(|| admission::guard(SECRET));
+    assert!(matches!(
+        server.serve(far),
+        Err(Error::Timeout("admission", _))
+    ));
 }
