@@ -14,6 +14,7 @@ pub(crate) mod credits;
 pub(crate) mod header;
 pub(crate) mod layout;
 pub(crate) mod limits;
+pub(crate) mod nfs;
 pub(crate) mod private_data;
 pub(crate) mod reply;
 pub(crate) mod respond;

@@ -60,6 +60,7 @@ impl Program for Transport {
             (c"connections", show(registry::show_live)?),
             (c"closed", show(registry::show_closed)?),
             (c"paths", show(client::show_paths)?),
+            (c"budget", show(server::show_budget)?),
             (c"devices", show(show_devices)?),
         ]?;
 

@@ -26,10 +26,11 @@ mod ring;
 mod rw;
 mod scatter;
 mod send_queue;
+mod short_reads;
 mod signals;
 
 pub(crate) use adapter::Adapter;
-pub(crate) use cm::{Id, Request};
+pub(crate) use cm::{Id, Request, ETHERNET_MTU};
 pub(crate) use device::{Device, Devices};
 pub(crate) use endpoint::{Config, Endpoint, Side};
 pub(crate) use link::{Link, Role};
@@ -37,4 +38,4 @@ pub(crate) use mr::{Access, ExposeError, Region, RegionKind, Window};
 pub(crate) use outgoing::Outgoing;
 pub(crate) use reason::Reason;
 pub(crate) use recv_queue::Message;
-pub(crate) use signals::Stage;
+pub(crate) use signals::{Greeting, Stage};

@@ -39,6 +39,11 @@ impl PagePool {
         }
     }
 
+    /// The size of the idle pages.
+    pub(crate) fn bytes(&self) -> usize {
+        self.idle.len().saturating_mul(PAGE_SIZE)
+    }
+
     /// Frees the idle pages beyond `len` bytes.
     pub(crate) fn trim(&mut self, len: usize) {
         self.idle.truncate(len.div_ceil(PAGE_SIZE));

@@ -7,15 +7,35 @@ use super::session::Session;
 use super::sysctls;
 use super::transport::Client;
 use crate::marshal::limits::{require, ClientPlan, Strategy};
-use crate::marshal::private_data::Terms;
-use crate::sys::{log, memory::Effort, time::Moment, trace};
+use crate::marshal::private_data::{Lineage, Terms};
+use crate::sys::{log, memory::Effort, random_u64, time::Moment, trace};
 use crate::verbs::{Config, Endpoint, Id, Link, Reason, Side, Stage};
-use core::net::SocketAddr;
-use kernel::{prelude::*, sync::Arc};
+use core::{net::IpAddr, num::NonZeroU64, ops::Range};
+use kernel::{
+    prelude::*,
+    sync::atomic::{Atomic, Relaxed},
+    sync::Arc,
+};
 
 /// The RDMA core misses a neighbour's answer that comes very fast, and then waits out its whole
 /// timeout. So an address that has not resolved after this long is asked for again.
 const ASK_AGAIN_MS: u32 = 200;
+
+/// The reserved ports that sunrpc's sockets use by default.
+const RESERVED_PORTS: Range<u16> = 665..1024;
+
+/// How an attempt ends whose address is gone.
+const TIED: Reason = Reason::Other("calls that must not run twice wait for their local address");
+
+/// What an attempt must keep to, beside its route.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Demands {
+    /// The local address, on a route that leaves that to the kernel.
+    pub(super) tie: Option<IpAddr>,
+    pub(super) small_packets: bool,
+    /// The name of the connection that this one replaces.
+    pub(super) previous: Option<NonZeroU64>,
+}
 
 enum Phase {
     /// With the time of asking.
@@ -28,6 +48,7 @@ enum Phase {
 pub(super) struct Connection {
     endpoint: KBox<Endpoint>,
     plan: ClientPlan,
+    name: NonZeroU64,
 }
 
 pub(super) struct Attempt {
@@ -35,25 +56,56 @@ pub(super) struct Attempt {
     pub(super) claim: Claim,
     pub(super) started: Moment,
     limit: u32,
+    local: Option<IpAddr>,
+    demands: Demands,
 }
 
-fn resolve(client: &Client, route: Route, limit: u32) -> Result<Phase, Reason> {
-    let (local, dial) = (
-        route.local.map(|ip| SocketAddr::new(ip, 0)),
-        client.dial.clone(),
-    );
-    let id = Id::resolve(&client.net, local, route.remote, limit, move || dial.kick())?;
-    Ok(Phase::Address(id, Moment::now()))
+/// The source ports to try. They take turns, since iWARP cannot use one again at once.
+fn ports(reserved: bool) -> impl Iterator<Item = u16> {
+    static NEXT: Atomic<u32> = Atomic::new(0);
+    let ports = if reserved { RESERVED_PORTS } else { 0..1 };
+    let first = (NEXT.fetch_add(1, Relaxed) as usize).checked_rem(ports.len());
+    (ports.clone().cycle().skip(first.unwrap_or(0))).take(ports.len())
 }
 
 impl Attempt {
     /// Starts an attempt that may take `limit` milliseconds. Each step kicks the client's dialer.
-    pub(super) fn start(client: &Client, claim: Claim, limit: u32) -> Self {
-        Self {
-            phase: resolve(client, claim.route(), limit),
+    pub(super) fn start(client: &Client, claim: Claim, limit: u32, demands: Demands) -> Self {
+        let mut attempt = Self {
+            phase: Err(Reason::Closed),
+            local: claim.route().local,
             claim,
             started: Moment::now(),
             limit,
+            demands,
+        };
+        attempt.phase = attempt.resolve(client);
+        attempt
+    }
+
+    fn resolve(&self, client: &Client) -> Result<Phase, Reason> {
+        let (dial, ports) = (client.dial.clone(), ports(client.xprt.reserves_port()));
+        let (remote, notify) = (self.claim.route().remote, move || dial.kick());
+        let id = Id::resolve(&client.net, self.local, ports, remote, self.limit, notify)?;
+        Ok(Phase::Address(id, Moment::now()))
+    }
+
+    /// Goes on from an id whose address is resolved. A tie is only looked at now, so that having no
+    /// route at all is reported as that.
+    fn resolved(&mut self, client: &Client, id: Id) -> Result<Phase, Reason> {
+        let chosen = id.local().ok().map(|local| local.ip());
+        match self
+            .demands
+            .tie
+            .filter(|&tie| self.local.is_none() && chosen != Some(tie))
+        {
+            Some(tie) if client.net.has_address(tie) => {
+                self.local = Some(tie);
+                self.resolve(client)
+            }
+            Some(_) => Err(TIED),
+            None => (id.resolve_route(client.paths.traffic_class(), self.limit))
+                .map(|()| Phase::Route(id)),
         }
     }
 
@@ -86,14 +138,11 @@ impl Attempt {
             (Phase::Handshake(_), _) if late => Err(Reason::TimedOut),
             _ if late => Err(Reason::NoRoute),
             (Phase::Address(_, asked), Stage::Started) if now.since(asked) >= ASK_AGAIN_MS => {
-                resolve(client, self.claim.route(), self.limit)
+                self.resolve(client)
             }
-            (Phase::Address(id, _), Stage::AddressResolved) => {
-                let resolving = id.resolve_route(client.paths.traffic_class(), self.limit);
-                resolving.map(|()| Phase::Route(id))
-            }
+            (Phase::Address(id, _), Stage::AddressResolved) => self.resolved(client, id),
             (Phase::Route(id), Stage::RouteResolved) => {
-                Connection::request(client, id).map(Phase::Handshake)
+                Connection::request(client, id, self.demands).map(Phase::Handshake)
             }
             (phase, _) => Ok(phase),
         };
@@ -111,7 +160,10 @@ fn payload(client: &Client, plan: &ClientPlan, terms: &Terms) -> Result<usize, R
 }
 
 impl Connection {
-    fn request(client: &Client, id: Id) -> Result<Self, Reason> {
+    fn request(client: &Client, mut id: Id, demands: Demands) -> Result<Self, Reason> {
+        if demands.small_packets {
+            id.lower_mtu();
+        }
         let device = id.device()?.limits();
         let strategy = client
             .status()
@@ -132,14 +184,32 @@ impl Connection {
         };
         let mut endpoint = Endpoint::new(id, &config)?;
         endpoint.post_receives(1, Effort::Wait);
-        endpoint.establish(&plan.terms.encode(), plan.reads)?;
-        Ok(Self { endpoint, plan })
+        let name = NonZeroU64::MIN | random_u64();
+        let lineage = Lineage {
+            own: name,
+            previous: demands.previous,
+        };
+        endpoint.establish(lineage.encode(&plan.terms).as_flattened(), plan.reads)?;
+        Ok(Self {
+            endpoint,
+            plan,
+            name,
+        })
+    }
+
+    /// The most payload in one of its packets, on RoCE.
+    pub(super) fn mtu(&self) -> Option<usize> {
+        self.endpoint.adapter().id().roce_mtu()
     }
 
     /// Makes this the connection of `client`.
     #[inline(never)]
     pub(super) fn install(self, client: &Arc<Client>, route: Route) -> Result<(), Reason> {
-        let Self { mut endpoint, plan } = self;
+        let Self {
+            mut endpoint,
+            plan,
+            name,
+        } = self;
         let greeting = endpoint
             .signals()
             .greeting()
@@ -160,7 +230,7 @@ impl Connection {
         let mut shared = client.shared.lock();
         shared.link = Some(link.clone());
         let status = &mut shared.status;
-        (status.remote, status.local) = (route.remote, local);
+        (status.remote, status.local, status.name) = (route.remote, local, Some(name));
         status.connections = status.connections.saturating_add(1);
         status.threshold = terms.send.min(terms.receive);
         let first = status.strategy.replace(plan.strategy).is_none();

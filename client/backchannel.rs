@@ -4,12 +4,12 @@
 
 use super::session::Session;
 use crate::marshal::credits::CLIENT_REVERSE;
-use crate::marshal::header::{Prefix, MIN_SIZE, VERSION};
+use crate::marshal::header::{xid_of, Prefix, MIN_SIZE, VERSION};
 use crate::marshal::{reply::Reverse, xdr::word};
 use crate::sunrpc::{Callback, Xprt};
 use crate::sys::compat::{ENOBUFS, ENOTCONN};
 use crate::sys::{fifo::Fifo, memory::Effort, span::Span, trace};
-use crate::verbs::Endpoint;
+use crate::verbs::{Endpoint, Message};
 use kernel::{
     prelude::*,
     sync::atomic::{Atomic, Relaxed},
@@ -42,9 +42,15 @@ impl Callbacks {
         self.enabled.store(true, Relaxed);
     }
 
+    /// Whether the server calls back on this transport. It does so only on the connection that the
+    /// NFS client has bound, and that binds another only when it next has a call to make.
+    pub(super) fn are_enabled(&self) -> bool {
+        self.enabled.load(Relaxed)
+    }
+
     /// The calls that the server may make at once.
     pub(super) fn credits(&self) -> usize {
-        match self.enabled.load(Relaxed) {
+        match self.are_enabled() {
             true => CLIENT_REVERSE,
             false => 0,
         }
@@ -67,30 +73,38 @@ impl Callbacks {
     }
 }
 
+/// A callback that has yet to be handed over: the last bytes of a message.
+pub(super) type Held = (Message, usize);
+
+pub(super) fn held_callbacks() -> Result<Fifo<Held>> {
+    Fifo::with_capacity(CLIENT_REVERSE)
+}
+
 fn prefix(xid: u32) -> Prefix {
     let credits = word(CLIENT_REVERSE);
     Prefix { xid, credits }
 }
 
 impl Session {
-    pub(super) fn called_back(&self, endpoint: &mut Endpoint, xid: u32, call: Reverse<'_>) {
-        let (callbacks, event) = (&self.client.callbacks, trace::xprtrdma_reply_hdr_err);
+    /// Gives the length of a call that is to be served.
+    pub(super) fn check_callback(
+        &self,
+        endpoint: &mut Endpoint,
+        xid: u32,
+        call: Reverse<'_>,
+    ) -> Option<usize> {
+        let event = trace::xprtrdma_reply_hdr_err;
         match call {
-            _ if callbacks.credits() == 0 => {
+            _ if !self.client.callbacks.are_enabled() => {
                 self.discard(event, xid, 0, &"a callback, which was not asked for")
             }
             Reverse::Inline(rpc) => {
                 trace::xprtrdma_cb_call(self.client.id, xid, rpc.len());
-                match callbacks.add(rpc) {
-                    Ok(()) => self.client.chores.kick(),
-                    Err(error) => {
-                        let what = match error == EINVAL {
-                            true => "a callback that is unaligned or longer than a page",
-                            false => "a callback that there is no room for",
-                        };
-                        self.discard(event, xid, rpc.len(), &what)
-                    }
+                if Callback::can_take(rpc) {
+                    return Some(rpc.len());
                 }
+                let what = "a callback that is unaligned or longer than a page";
+                self.discard(event, xid, rpc.len(), &what)
             }
             Reverse::Chunked => {
                 self.discard(event, xid, 0, &"a callback with chunks");
@@ -100,6 +114,35 @@ impl Session {
                         message.encode(|out| prefix(xid).refuse(out, VERSION))
                     });
                 }
+            }
+        }
+        None
+    }
+
+    /// Takes a callback that has passed [`Session::check_callback`].
+    pub(super) fn called_back(&mut self, endpoint: &mut Endpoint, callback: Held) {
+        if let Err((message, len)) = self.held_callbacks.push(callback) {
+            let (xid, what) = (
+                xid_of(message.bytes()),
+                "a callback beyond the server's credits",
+            );
+            self.discard(trace::xprtrdma_reply_hdr_err, xid, len, &what);
+            endpoint.recycle(message);
+        }
+        self.pass_callbacks(endpoint);
+    }
+
+    /// Hands callbacks to the service. Those that find no memory wait for the timer.
+    pub(super) fn pass_callbacks(&mut self, endpoint: &mut Endpoint) {
+        while let Some((message, len)) = self.held_callbacks.get_mut(0) {
+            let bytes = message.bytes();
+            let call = bytes.get(bytes.len().saturating_sub(*len)..);
+            if self.client.callbacks.add(call.unwrap_or_default()).is_err() {
+                return;
+            }
+            self.client.chores.kick();
+            if let Some((message, _)) = self.held_callbacks.pop() {
+                endpoint.recycle(message);
             }
         }
     }

@@ -7,12 +7,13 @@ use super::session::{Pending, Session};
 use super::stats::Stat;
 use crate::marshal::call::{call_form, encode, reply_form, Form, Offer, Shape};
 use crate::marshal::header::{Prefix, MIN_SIZE};
+use crate::marshal::nfs::{is_repeatable, CALL_START};
 use crate::marshal::{chunks::total, limits::Strategy, xdr::word};
 use crate::sunrpc::Call;
 use crate::sys::compat::ENOTCONN;
 use crate::sys::{count, log, memory::Effort, span::Span, trace};
 use crate::verbs::{Access, Endpoint, ExposeError, Outgoing, Reason};
-use kernel::{page::PAGE_SIZE, prelude::*};
+use kernel::{page::PAGE_SIZE, prelude::*, sync::atomic::Relaxed};
 
 /// Why a call has not been sent.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -190,6 +191,12 @@ impl Session {
             self.plan.item_segments(shape.pages),
             &pending.offer,
         ));
+        pending.payload = shape.pages;
+        pending.runs_once = !self.client.moveable.load(Relaxed) && {
+            let mut start = [0; CALL_START];
+            rpc.read(&mut start);
+            !is_repeatable(&start)
+        };
         if let Some((start, len)) = shape.chunk(reads.form()) {
             expose(reads, Access::Read, call_staging, rpc.slice(start, len))?;
         }

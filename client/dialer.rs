@@ -6,12 +6,13 @@
 //! long to answer. So one attempt is given all the time, and while the network is silent short
 //! ones are made beside it. The first to succeed is used.
 
-use super::attempt::Attempt;
+use super::attempt::{Attempt, Connection, Demands};
+use super::mtu::MtuWatch;
 use super::paths::{Advice, Claim, Route, Routes};
 use super::session::MOVED;
 use super::transport::{Client, Loss};
-use crate::sunrpc::{ConnectLock, Transport};
-use crate::sys::compat::{ECONNREFUSED, EHOSTUNREACH, EPROTONOSUPPORT};
+use crate::sunrpc::{Asker, ConnectLock, Transport};
+use crate::sys::compat::{EADDRINUSE, ECONNREFUSED, EHOSTUNREACH, ENETUNREACH, EPROTONOSUPPORT};
 use crate::sys::{log, random_below, time::Moment, trace};
 use crate::verbs::Reason;
 use core::net::{IpAddr, SocketAddr};
@@ -24,9 +25,13 @@ use kernel::{
 const MIN_BACKOFF_MS: u32 = 50;
 const MAX_BACKOFF_MS: u32 = 800;
 
-/// The life of a long attempt for a caller that would retry, and for one that acts on the error.
-const PATIENT_MS: u32 = 15_000;
-const IMPATIENT_MS: u32 = 5000;
+/// The life of a long attempt. A new mount or a referral whose timeouts nobody has chosen gives up
+/// after the second, and not after minutes.
+const LONG_MS: u32 = 15_000;
+const MOUNT_MS: u32 = 5000;
+
+/// How long a failure also holds for the RPCs that were queued behind the one that asked.
+const VERDICT_MS: u32 = 250;
 
 /// The life of a short attempt, and of one that only tests a path.
 const SHORT_MS: u32 = 700;
@@ -54,6 +59,8 @@ struct Tie {
     local: IpAddr,
     /// When a connection last ended with such calls.
     since: Moment,
+    /// It has been waited for as long as that is of use.
+    lapsed: bool,
 }
 
 /// sunrpc's request for a connection, while it is being served.
@@ -81,17 +88,24 @@ pub(super) struct Dialer {
     /// The last failure was not an answer from the server.
     silent: bool,
     logged: Option<(Reason, Moment)>,
+    /// The last failure that an RPC was told of.
+    verdict: Option<(Reason, Moment)>,
+    mtu: MtuWatch,
 }
 
-/// The error that a new mount gets. A later one must not be fatal to a hard mount's RPC.
-fn errno(reason: Reason, mounting: bool) -> Error {
-    match reason {
-        Reason::NoListener | Reason::Rejected(_) | Reason::Disconnected => ECONNREFUSED,
-        Reason::NoDevice if mounting => ENODEV,
+/// The error that `asker` gets after a failure, unless it is to go on waiting. Only a new mount may
+/// get one that is fatal to a hard mount's RPC, and `mount.nfs` retries just the last two.
+fn errno(reason: Reason, asker: Asker, mounting: bool) -> Option<Error> {
+    Some(match reason {
+        Reason::NoNetwork if asker.needs_network => ENETUNREACH,
+        _ if asker.patient => return None,
+        // The next attempt has another port.
+        Reason::Failed(_, EADDRINUSE) => return None,
         Reason::Unusable(_) if mounting => EPROTONOSUPPORT,
         Reason::Failed(_, ENOMEM) if mounting => ENOMEM,
+        Reason::NoListener | Reason::Rejected(_) | Reason::Disconnected => ECONNREFUSED,
         _ => EHOSTUNREACH,
-    }
+    })
 }
 
 impl Dialer {
@@ -135,10 +149,18 @@ impl Dialer {
         if self.silent {
             client.paths.failed(loss.route, loss.reason);
         }
-        if loss.unanswered && !client.moveable.load(Relaxed) {
+        self.mtu.note(&loss);
+        if loss.caught_up {
+            self.tie = None;
+        }
+        if loss.ties {
             let local = (self.pinned()).or(client.status().local.map(|local| local.ip()));
-            let since = Moment::now();
-            self.tie = local.map(|local| Tie { local, since });
+            let (since, lapsed) = (Moment::now(), false);
+            self.tie = local.map(|local| Tie {
+                local,
+                since,
+                lapsed,
+            });
         }
         if loss.useful {
             (self.backoff, self.not_before) = (0, None);
@@ -156,7 +178,7 @@ impl Dialer {
             Err(error) => return lock.finish(Err(error)),
         };
         if self.server.replace(server) != Some(server) {
-            (self.next, self.tie) = (None, None);
+            (self.next, self.tie, self.verdict) = (None, None, None);
             client.shared.lock().status.remote = server;
         }
         client.shared.lock().status.connecting = true;
@@ -185,11 +207,16 @@ impl Dialer {
     }
 
     fn step(&mut self, client: &Arc<Client>, run: &mut Run) -> Option<Result> {
-        let (now, patient) = (Moment::now(), run.lock.is_patient());
-        let limit = run
-            .lock
-            .timeout()
-            .clamp(SHORT_MS, if patient { PATIENT_MS } else { IMPATIENT_MS });
+        let (now, asker) = (Moment::now(), run.lock.asker);
+        let mounting = client.status().connections == 0;
+        let verdict = self
+            .verdict
+            .filter(|&(_, when)| now.since(when) < VERDICT_MS);
+        if let Some(error) = verdict.and_then(|(reason, _)| errno(reason, asker, mounting)) {
+            return Some(Err(error));
+        }
+        let hasty = mounting && !asker.patient && asker.default_timeouts;
+        let limit = (run.lock.timeout()).clamp(SHORT_MS, if hasty { MOUNT_MS } else { LONG_MS });
         let overdue = now.since(run.started) >= limit;
         self.start_attempt(client, run, if overdue { 0 } else { limit });
 
@@ -203,10 +230,12 @@ impl Dialer {
             };
             let Attempt { claim, started, .. } = slot.take()?;
             let route = claim.route();
+            self.mtu.last = outcome.as_ref().ok().and_then(Connection::mtu);
             match outcome.and_then(|connection| connection.install(client, route)) {
                 Ok(()) => {
+                    self.end_lapsed_tie(client);
                     client.paths.succeeded(route);
-                    (self.current, self.logged) = (Some(claim), None);
+                    (self.current, self.logged, self.verdict) = (Some(claim), None, None);
                     // A path that a later attempt has overtaken is the worse one.
                     if let Some(slow) = first.filter(|&slow| slow != route) {
                         client.paths.failed(slow, Reason::TimedOut);
@@ -223,13 +252,17 @@ impl Dialer {
                 }
             }
         }
-        if let Some(reason) = failure.filter(|_| !patient && run.long.is_none()) {
-            if overdue || !client.paths.any_up(&run.routes) {
-                return Some(Err(errno(reason, client.status().connections == 0)));
+        // After a long silence, the RPC's own timeouts decide.
+        let failure = failure.filter(|&reason| reason != Reason::TimedOut || limit < LONG_MS);
+        if let Some(reason) = failure.filter(|_| run.long.is_none()) {
+            let error = errno(reason, asker, mounting);
+            if let Some(error) = error.filter(|_| overdue || !client.paths.any_up(&run.routes)) {
+                self.verdict = Some((reason, now));
+                return Some(Err(error));
             }
         }
         let wanted = run.lock.is_wanted();
-        if let Some(long) = run.long.as_ref().filter(|_| !wanted && !patient) {
+        if let Some(long) = run.long.as_ref().filter(|_| !wanted && !asker.patient) {
             // The RPC's own timeout has come before the attempt's.
             if now.since(long.started) >= SHORT_MS {
                 self.log_failure(long.claim.route(), Reason::TimedOut, now);
@@ -259,34 +292,46 @@ impl Dialer {
             _ => return None,
         };
         let server = self.server?;
-        self.expire_tie(client, server, now);
+        self.expire_tie(client, now);
         run.routes = client.paths.routes(&client.net, server, self.pinned());
         client.alternative.store(run.routes.has_choice(), Relaxed);
         let claim = self
             .next
             .take()
             .unwrap_or_else(|| client.paths.choose(&run.routes, server, avoid));
-        *slot = Some(Attempt::start(client, claim, limit));
+        let demands = Demands {
+            tie: self.pinned().filter(|_| !client.paths.moves_sent_calls()),
+            small_packets: self.mtu.needs_small_packets(claim.route()),
+            previous: client.status().name,
+        };
+        *slot = Some(Attempt::start(client, claim, limit, demands));
         Some(())
     }
 
     fn pinned(&self) -> Option<IpAddr> {
-        self.tie.map(|tie| tie.local)
+        self.tie.filter(|tie| !tie.lapsed).map(|tie| tie.local)
     }
 
-    /// An address that has been removed may return, as when it follows the state of its link. It is
-    /// waited for only as long as that is of use.
-    fn expire_tie(&mut self, client: &Client, server: SocketAddr, now: Moment) {
-        let is_void = |tie: &mut Tie| {
-            client.paths.is_used()
-                && now.since(tie.since) >= REPLY_CACHE_MS
-                && !client.net.has_address(tie.local)
-        };
-        if let Some(Tie { local, .. }) = self.tie.take_if(is_void) {
+    /// An address may return, as when it follows the state of its link. It is waited for only as long
+    /// as that is of use, unless it is still there and the administrator has chosen the paths.
+    fn expire_tie(&mut self, client: &Client, now: Moment) {
+        if let Some(tie) = (self.tie.as_mut()).filter(|tie| now.since(tie.since) >= REPLY_CACHE_MS)
+        {
+            tie.lapsed |= !client.paths.are_listed() || !client.net.has_address(tie.local);
+        }
+    }
+
+    /// Says so if the new connection has left the address of a tie.
+    fn end_lapsed_tie(&mut self, client: &Client) -> Option<()> {
+        let (Tie { local, .. }, status) = (self.tie.take_if(|tie| tie.lapsed)?, client.status());
+        if status.local?.ip() != local {
+            let (server, exists) = (self.server?, client.net.has_address(local));
+            let fate = if exists { "has no route" } else { "is gone" };
             log::client(format_args!(
-                "{server}: the local address {local} is gone; calls that were sent from it may run twice"
+                "{server}: the local address {local} {fate}; calls that were sent from it may run twice"
             ));
         }
+        Some(())
     }
 
     fn note_failure(&mut self, client: &Client, route: Route, reason: Reason, now: Moment) {
@@ -344,7 +389,7 @@ impl Dialer {
         let (own, pinned) = (self.current.as_mut()?, self.tie.is_some());
         match client.paths.advise(&routes, self.server?, own, pinned)? {
             Advice::Probe(claim) => {
-                self.probe = Some(Attempt::start(client, claim, PROBE_MS));
+                self.probe = Some(Attempt::start(client, claim, PROBE_MS, Demands::default()));
                 client.dial.kick();
             }
             Advice::Move(claim) => {

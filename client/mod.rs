@@ -9,6 +9,7 @@ mod backchannel;
 mod call;
 mod dialer;
 mod memreg;
+mod mtu;
 mod paths;
 mod reply;
 mod session;

@@ -201,6 +201,15 @@ impl Paths {
         self.used.load(Relaxed)
     }
 
+    /// Whether addresses are set now.
+    pub(super) fn are_listed(&self) -> bool {
+        self.state.lock().settings.has_paths()
+    }
+
+    pub(super) fn moves_sent_calls(&self) -> bool {
+        self.state.lock().settings.move_sent_calls
+    }
+
     pub(super) fn traffic_class(&self) -> Option<u8> {
         self.state.lock().settings.traffic_class
     }

@@ -13,6 +13,13 @@ use crate::verbs::{Endpoint, Message};
 use core::fmt::Display;
 use kernel::prelude::*;
 
+/// A valid message.
+enum Content<'a> {
+    Reply(Header<'a>, Outcome),
+    /// With the length of its RPC call.
+    Callback(usize),
+}
+
 impl Session {
     /// Handles the messages and the invalidations that have completed.
     pub(super) fn receive(&mut self, endpoint: &mut Endpoint) {
@@ -64,18 +71,23 @@ impl Session {
     }
 
     fn dispatch(&mut self, endpoint: &mut Endpoint, message: Message) {
-        let Some((header, outcome)) = self.examine(endpoint, message.bytes()) else {
-            return endpoint.recycle(message);
+        let (header, outcome) = match self.examine(endpoint, message.bytes()) {
+            Some(Content::Reply(header, outcome)) => (header, outcome),
+            Some(Content::Callback(len)) => return self.called_back(endpoint, (message, len)),
+            None => return endpoint.recycle(message),
         };
         let xid = header.xid;
         trace::xprtrdma_reply(self.client.id, xid, message.bytes().len());
         self.allowance.answered(header.credits);
         self.useful = true;
-        if let Outcome::Inline { placed: len, .. } | Outcome::Chunked { len } = outcome {
-            count(&mut endpoint.counters.bytes_received, len);
-            self.client.stats.add(Stat::BytesPlaced, len);
-        }
+        let placed = match outcome {
+            Outcome::Inline { placed: len, .. } | Outcome::Chunked { len } => len,
+            Outcome::Refused(_) => 0,
+        };
+        count(&mut endpoint.counters.bytes_received, placed);
+        self.client.stats.add(Stat::BytesPlaced, placed);
         if let Some(call) = self.calls.find(|call| call.xid == xid) {
+            (self.sizes).note(call.payload, message.bytes().len().max(placed));
             call.reply = Some((message, outcome));
             if Self::fence(&self.client, endpoint, call) {
                 self.finish(endpoint, xid);
@@ -83,12 +95,8 @@ impl Session {
         }
     }
 
-    /// Gives what is in `bytes` if that is a valid reply, and deals with anything else.
-    fn examine<'a>(
-        &mut self,
-        endpoint: &mut Endpoint,
-        bytes: &'a [u8],
-    ) -> Option<(Header<'a>, Outcome)> {
+    /// Gives what is in `bytes` if that is valid, and deals with anything else.
+    fn examine<'a>(&mut self, endpoint: &mut Endpoint, bytes: &'a [u8]) -> Option<Content<'a>> {
         let xid = xid_of(bytes);
         let header = Header::decode(bytes).inspect_err(|defect| {
             let event = match defect {
@@ -103,8 +111,9 @@ impl Session {
             .calls
             .find(|call| call.xid == xid && call.reply.is_none());
         if let Some(reverse) = reverse_call(&header, call.is_some()) {
-            self.called_back(endpoint, xid, reverse);
-            return None;
+            return self
+                .check_callback(endpoint, xid, reverse)
+                .map(Content::Callback);
         }
         let Some(call) = call else {
             trace::xprtrdma_reply_rqst_err(self.client.id, xid, bytes.len());
@@ -115,7 +124,7 @@ impl Session {
         let outcome = outcome.inspect_err(|mismatch| {
             self.discard(trace::xprtrdma_reply_hdr_err, xid, bytes.len(), mismatch)
         });
-        Some((header, outcome.ok()?))
+        Some(Content::Reply(header, outcome.ok()?))
     }
 
     #[cold]

@@ -2,11 +2,12 @@
 
 //! The state of a client on one connection, and that connection's life.
 
+use super::backchannel::{held_callbacks, Held};
 use super::memreg::{self, Memreg};
-use super::paths::Route;
 use super::stats::Stat;
 use super::sysctls;
 use super::transport::{Client, Loss};
+use super::{mtu::Sizes, paths::Route};
 use crate::buffer::{Pages, RegionSupply, Spares};
 use crate::marshal::call::{Offer, Shape};
 use crate::marshal::credits::Allowance;
@@ -28,7 +29,8 @@ const STALL_WITH_ALTERNATIVE_MS: u32 = 2000;
 /// How long the reply to an abandoned call is waited for, before its keys are invalidated.
 const GRACE_MS: u32 = 240;
 
-/// A server that has not answered an abandoned call by then never will, and has lost its credit.
+/// A server that has not answered an abandoned call by then may never. If a call then has to wait,
+/// a new connection gets the credit back.
 const ABANDONED_MS: u32 = 60_000;
 
 /// How long new calls are held back for a move to another path.
@@ -55,6 +57,10 @@ pub(super) struct Pending {
     pub(super) fencing: bool,
     /// Since when nobody has waited for the reply.
     pub(super) abandoned: Option<Moment>,
+    /// It must not run twice, and a server knows it again only from the same address.
+    pub(super) runs_once: bool,
+    /// The data in the call.
+    pub(super) payload: usize,
 }
 
 pub(super) struct Session {
@@ -65,6 +71,7 @@ pub(super) struct Session {
     pub(super) allowance: Allowance,
     pub(super) calls: Fifo<KBox<Pending>>,
     pub(super) spares: Spares<Pending>,
+    pub(super) held_callbacks: Fifo<Held>,
     /// The Read chunk of the call that is being sent.
     pub(super) reads: Offer,
     pub(super) memreg: KBox<dyn Memreg>,
@@ -78,6 +85,9 @@ pub(super) struct Session {
     pub(super) draining: Option<Moment>,
     /// Whether a call has been answered.
     pub(super) useful: bool,
+    pub(super) sizes: Sizes,
+    /// Whatever an earlier connection left unanswered has been sent again.
+    caught_up: bool,
     born: Moment,
     /// The endpoint's counts at the last tick, and when each last changed.
     heard: (u64, Moment),
@@ -110,6 +120,7 @@ impl Session {
             allowance: Allowance::new(credits),
             calls: Fifo::with_capacity(credits)?,
             spares: Spares::new(credits)?,
+            held_callbacks: held_callbacks()?,
             reads: Offer::default(),
             lends: memreg.lends(),
             memreg,
@@ -118,6 +129,8 @@ impl Session {
             paused: false,
             draining: None,
             useful: false,
+            sizes: Sizes::default(),
+            caught_up: false,
             born: now,
             heard: (0, now),
             used: (0, now),
@@ -142,10 +155,17 @@ impl Session {
         endpoint.post_receives(needed.saturating_add(1), effort) >= needed
     }
 
+    /// Whether the connection may be ended while it still works. An idle client makes no new one, so
+    /// the server could not recall a delegation until the next call.
+    fn may_leave(&self) -> bool {
+        let is_awaited = |call: &KBox<Pending>| call.abandoned.is_none();
+        !self.client.callbacks.are_enabled() || self.paused || self.calls.iter().any(is_awaited)
+    }
+
     /// Lets sunrpc try again, if what stopped it may be over.
     pub(super) fn resume(&mut self, endpoint: &Endpoint) {
         if self.draining.is_some() {
-            if self.calls.is_empty() {
+            if self.calls.is_empty() && self.may_leave() {
                 endpoint.fail(MOVED);
             }
         } else if self.paused && self.allowance.available() && !endpoint.is_backlogged() {
@@ -197,15 +217,17 @@ impl Session {
                 trace::xprtrdma_mrs_zap(self.client.id, call.xid, 0);
                 Self::fence(&self.client, endpoint, call);
             }
-            if now.since(since) >= ABANDONED_MS {
+            if self.paused && now.since(since) >= ABANDONED_MS {
                 endpoint.fail(Reason::Other("an abandoned call was never answered"));
             }
         }
     }
 
-    /// Probes a silent path, and gives up a dead one.
+    /// Probes a silent path, and gives up a dead one. A probe that is lost ends the connection, which
+    /// would otherwise have outlasted the outage.
     fn watch_path(&mut self, endpoint: &mut Endpoint, now: Moment, stalled: u32) {
-        let alternative = self.client.has_alternative();
+        let may_leave = self.may_leave();
+        let alternative = may_leave && self.client.has_alternative();
         if stalled
             >= if alternative {
                 STALL_WITH_ALTERNATIVE_MS
@@ -218,7 +240,7 @@ impl Session {
             endpoint.fail(Reason::PortDown);
         }
         let received = endpoint.counters.messages_received;
-        if received != self.heard.0 {
+        if received != self.heard.0 || !may_leave {
             self.heard = (received, now);
         }
         let keepalive = sysctls::keepalive_ms();
@@ -272,11 +294,13 @@ impl Role for Session {
     }
 
     fn period(&self, endpoint: &Endpoint) -> Option<u32> {
-        let busy = !self.calls.is_empty() || self.paused || endpoint.is_busy();
+        let waits = !self.calls.is_empty() || !self.held_callbacks.is_empty() || self.paused;
+        let busy = waits || endpoint.is_busy();
         Some(if busy { BUSY_TICK_MS } else { IDLE_TICK_MS })
     }
 
     fn tick(&mut self, endpoint: &mut Endpoint, now: Moment, stalled: u32) {
+        self.pass_callbacks(endpoint);
         self.watch_abandoned(endpoint, now);
         self.watch_path(endpoint, now, stalled);
         self.draining
@@ -291,20 +315,20 @@ impl Role for Session {
             self.memreg.trim();
             endpoint.trim();
         }
+        self.caught_up |= now.since(self.born) >= IDLE_TICK_MS
+            && (to_usize(sent) >= self.client.slots || (self.calls.is_empty() && !self.paused));
         if self.client.paths.is_used() {
             self.count_bytes(endpoint);
-            // Whatever an earlier connection left unanswered has been sent again by now.
-            let caught_up =
-                to_usize(sent) >= self.client.slots || (self.calls.is_empty() && !self.paused);
-            self.client
-                .review_path(caught_up && now.since(self.born) >= IDLE_TICK_MS);
+            self.client.review_path(self.caught_up);
         }
     }
 
     fn closed(mut self, reason: Reason) {
-        let mut unanswered = false;
+        let (mut ties, mut only_small) = (false, false);
         while let Some(mut call) = self.calls.pop() {
-            unanswered |= call.reply.is_none();
+            let unanswered = call.reply.is_none();
+            ties |= unanswered && call.runs_once;
+            only_small |= unanswered && self.sizes.may_explain(call.payload, call.room.pages);
             // The queue pair is gone, so this only gives the memory back to the CPU.
             call.window = Window::default();
             self.deliver(&mut call);
@@ -312,7 +336,9 @@ impl Role for Session {
         self.client.lost(Loss {
             reason,
             route: self.route,
-            unanswered,
+            ties,
+            caught_up: self.caught_up,
+            only_small,
             useful: self.useful,
             lifetime: Moment::now().since(self.born),
         });

@@ -17,7 +17,7 @@ use crate::sys::registry::{self, Report};
 use crate::sys::work::{Job, Lane};
 use crate::sys::{log, memory::Effort, memory::Scope, net::Net, span::Span, trace};
 use crate::verbs::{Endpoint, Link, Reason};
-use core::{fmt, net::SocketAddr};
+use core::{fmt, net::SocketAddr, num::NonZeroU64};
 use kernel::{
     page::PAGE_SIZE,
     prelude::*,
@@ -30,8 +30,12 @@ use kernel::{
 pub(super) struct Loss {
     pub(super) reason: Reason,
     pub(super) route: Route,
-    /// Calls that were sent on it have to be sent again.
-    pub(super) unanswered: bool,
+    /// Calls that must not run twice have to be sent again.
+    pub(super) ties: bool,
+    /// Those of earlier connections no longer have to.
+    pub(super) caught_up: bool,
+    /// A call that it left unanswered needed larger packets than it has ever carried.
+    pub(super) only_small: bool,
     pub(super) useful: bool,
     pub(super) lifetime: u32,
 }
@@ -43,6 +47,8 @@ pub(super) struct Status {
     pub(super) local: Option<SocketAddr>,
     pub(super) connecting: bool,
     pub(super) connections: u64,
+    /// The name of the last connection.
+    pub(super) name: Option<NonZeroU64>,
     /// What the first connection settled on. NFS has sized its I/O to that.
     pub(super) strategy: Option<Strategy>,
     pub(super) max_payload: usize,
@@ -228,6 +234,7 @@ impl Transport for Client {
                 local: None,
                 connecting: false,
                 connections: 0,
+                name: None,
                 strategy: None,
                 max_payload: 0,
                 threshold: MIN_INLINE,

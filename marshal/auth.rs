@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The calls that sunrpc's security layer can only take as a socket would lay them out.
+//! What sunrpc's security layer asks of the layout and the order of calls.
 
-use super::xdr::padded;
+use super::xdr::{padded, word_at};
 
 const PROCEDURE: usize = 20;
 const FLAVOUR: usize = 24;
@@ -29,4 +29,10 @@ pub(crate) fn needs_socket_layout(word: impl Fn(usize) -> Option<u32>, cut: Opti
     };
     word(PROCEDURE) == Some(0)
         || cut.is_some_and(|cut| word(FLAVOUR) == Some(RPCSEC_GSS) && !only_data_is_apart(cut))
+}
+
+/// Whether the call that starts with `rpc` must not overtake earlier ones. RPCSEC_GSS drops a call
+/// whose sequence number has fallen out of its window (RFC 2203, section 5.3.3.1).
+pub(crate) fn is_sequenced(rpc: &[u8]) -> bool {
+    word_at(rpc, FLAVOUR) == Some(RPCSEC_GSS)
 }

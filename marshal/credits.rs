@@ -8,11 +8,8 @@ pub(crate) const CLIENT_REVERSE: usize = 16;
 /// Reverse calls that a server makes at once.
 pub(crate) const SERVER_REVERSE: usize = 2;
 
-/// A responder's first grant.
+/// A responder's grant to a peer that has made no valid call.
 const FIRST_GRANT: usize = 16;
-
-/// A grant that is used this many times over in a second is doubled.
-const BUSY_TURNOVER: usize = 8;
 
 /// A requester's credits on one connection.
 ///
@@ -64,14 +61,14 @@ impl Allowance {
 
 /// A responder's credits on one connection.
 ///
-/// Each credit costs a Receive buffer, so the grant starts small and grows with the demand. It
-/// never promises more than the Receives that are posted.
+/// Each credit costs a Receive buffer, so the grant is small until the peer has made a valid call.
+/// It cannot wait for demand after that: only a reply carries it, and none comes while all the calls
+/// are blocked. It never promises more than the Receives that are posted.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Grant {
     limit: usize,
     target: usize,
     unanswered: usize,
-    recent: usize,
 }
 
 impl Grant {
@@ -80,8 +77,12 @@ impl Grant {
             limit,
             target: limit.min(FIRST_GRANT),
             unanswered: 0,
-            recent: 0,
         }
+    }
+
+    /// The peer has made a valid call.
+    pub(crate) fn raise(&mut self) {
+        self.target = self.limit;
     }
 
     pub(crate) fn target(&self) -> usize {
@@ -92,25 +93,15 @@ impl Grant {
         self.unanswered
     }
 
-    /// A call has come.
-    ///
-    /// Calls that wait here show demand. On a long link they are on the wire instead, and show
-    /// only as a high rate.
-    pub(crate) fn arrived(&mut self) {
+    /// A call has come. Says whether it is tolerated: the Receives for callbacks may take a few.
+    pub(crate) fn arrived(&mut self) -> bool {
         self.unanswered = self.unanswered.saturating_add(1);
-        self.recent = self.recent.saturating_add(1);
-        if self.unanswered > self.target / 2 || self.recent / BUSY_TURNOVER > self.target {
-            self.target = self.target.saturating_mul(2).min(self.limit);
-        }
+        self.unanswered <= self.target.saturating_add(SERVER_REVERSE)
     }
 
     /// A call is being answered, or never will be.
     pub(crate) fn settled(&mut self) {
         self.unanswered = self.unanswered.saturating_sub(1);
-    }
-
-    pub(crate) fn second_passed(&mut self) {
-        self.recent = 0;
     }
 
     /// The Receives that should be posted.

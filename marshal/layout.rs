@@ -4,7 +4,8 @@
 
 use super::chunks::{cover, total, Lists, ReadList, Segment};
 use super::header::{direction, Body, Defect, Direction, Header, VERSION};
-use super::xdr::{pad, padded, word_at, UNIT};
+use super::nfs::has_no_item;
+use super::xdr::{pad, padded, UNIT};
 
 /// The most Write chunks in one call.
 pub(crate) const MAX_WRITE_CHUNKS: usize = 16;
@@ -45,14 +46,6 @@ pub(crate) fn judge(message: &[u8], max_size: usize) -> Verdict<'_> {
         Body::Chunked(lists) => Call::new(lists, None, max_size),
     };
     call.map_or(Verdict::Refuse(VERSION, Defect::Lists), Verdict::Call)
-}
-
-/// Whether `rpc` calls an NFSv3 procedure none of whose arguments may be in a Read chunk: any but
-/// WRITE and SYMLINK (RFC 8267, section 4). Judging the argument itself would take an NFS parser.
-fn has_no_item(rpc: &[u8]) -> bool {
-    const NFS: u32 = 100_003;
-    let [program, version, procedure] = [3 * UNIT, 4 * UNIT, 5 * UNIT].map(|at| word_at(rpc, at));
-    (program, version) == (Some(NFS), Some(3)) && !matches!(procedure, Some(7 | 10))
 }
 
 /// Where a call's bytes are once its Read chunks have been fetched.

@@ -2,7 +2,7 @@
 
 //! What peers tell each other while they connect (RFC 8797).
 
-use core::fmt;
+use core::{fmt, num::NonZeroU64};
 
 const MAGIC: [u8; 4] = [0xf6, 0xab, 0x0e, 0x18];
 const VERSION: u8 = 1;
@@ -92,4 +92,36 @@ fn encode_size(size: usize) -> u8 {
 
 fn decode_size(code: u8) -> usize {
     usize::from(code).saturating_add(1).saturating_mul(KIB)
+}
+
+/// Names a client's connection, and the one that it replaces. This is our own addition, behind the
+/// terms, where other servers do not look (RFC 8797, section 5.2). The names are random, so that
+/// nobody else can end a connection with one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Lineage {
+    pub(crate) own: NonZeroU64,
+    pub(crate) previous: Option<NonZeroU64>,
+}
+
+impl Lineage {
+    const MAGIC: u64 = u64::from_be_bytes(*b"rpcrs-v1");
+
+    /// All of a client's private data.
+    pub(crate) fn encode(&self, terms: &Terms) -> [[u8; 8]; 4] {
+        let [magic, own, previous] = [
+            Self::MAGIC,
+            self.own.get(),
+            self.previous.map_or(0, NonZeroU64::get),
+        ]
+        .map(u64::to_be_bytes);
+        [terms.encode(), magic, own, previous]
+    }
+
+    pub(crate) fn decode(data: &[u8]) -> Option<Self> {
+        let field = |at: usize| Some(u64::from_be_bytes(*data.get(at..)?.first_chunk()?));
+        (field(8)? == Self::MAGIC).then_some(Self {
+            own: NonZeroU64::new(field(16)?)?,
+            previous: NonZeroU64::new(field(24)?),
+        })
+    }
 }

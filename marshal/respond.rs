@@ -26,6 +26,17 @@ impl Items {
             self.count = self.count.saturating_add(1);
         }
     }
+
+    /// Moves each item that starts at its length to the bytes behind that. nfsd marks the text of
+    /// NFSv4's READLINK so. `word` gives the word at an offset of the reply.
+    pub(crate) fn skip_lengths(&mut self, word: impl Fn(usize) -> Option<u32>) {
+        for (start, len) in self.ranges.iter_mut().take(self.count) {
+            let (at, length) = (*start as usize, Some(*len));
+            if at.checked_sub(UNIT).and_then(&word) != length && word(at) == length {
+                *start = start.saturating_add(4);
+            }
+        }
+    }
 }
 
 /// The chunks of a call are too small for its reply.

@@ -9,8 +9,8 @@ use crate::marshal::xdr::word;
 use crate::sunrpc::{Call, Class, ConnectLock, Offer, Setup, Transport, Xprt};
 use crate::sys::compat::{ENOBUFS, ENOTCONN};
 use crate::sys::{memory::Effort, time::Moment, trace};
-use crate::verbs::Endpoint;
-use kernel::{prelude::*, sync::Arc};
+use crate::verbs::{Endpoint, Reason};
+use kernel::{prelude::*, sync::atomic::Relaxed, sync::Arc};
 
 /// The callbacks that await their replies on a connection.
 pub(super) struct Callbacks {
@@ -31,21 +31,14 @@ impl Callbacks {
         }
     }
 
-    /// Whether nfsd has chosen this connection for its callbacks.
-    pub(super) fn are_bound(&self) -> bool {
-        self.xprt.is_some()
-    }
-
     /// The milliseconds until the connection is to be probed, if it ever is.
     pub(super) fn next_probe(&self, now: Moment) -> Option<u32> {
         let keepalive = sysctls::keepalive_ms();
-        (self.are_bound() && keepalive > 0)
+        (self.xprt.is_some() && keepalive > 0)
             .then(|| keepalive.saturating_sub(now.since(self.tested)))
     }
 
-    /// Finds out whether the client has left the connection without a word, as it does when a path
-    /// fails. nfsd asks for another only once this one has closed, and keeps it as long as the
-    /// session. A recall sent on it would be lost, and its delegation revoked after a whole lease.
+    /// Probes the connection if it has been silent, and the administrator has asked for that.
     pub(super) fn watch(&mut self, endpoint: &mut Endpoint, now: Moment, used: bool) {
         if used || endpoint.is_busy() {
             self.tested = now;
@@ -79,12 +72,14 @@ impl Callbacks {
 impl Responder {
     fn call_back(&mut self, endpoint: &mut Endpoint, xprt: &Xprt, call: &Call<'_>) -> Result {
         let (xid, rpc, callbacks) = (call.xid(), call.message(), &mut self.callbacks);
+        if rpc.len().saturating_add(MIN_SIZE) > self.terms.send {
+            // nfsd repeats a callback that has failed at once, for as long as it has a connection.
+            endpoint.fail(Reason::Other(
+                "a callback does not fit the client's inline threshold",
+            ));
+        }
         if endpoint.has_failed() {
             return Err(ENOTCONN);
-        }
-        if rpc.len().saturating_add(MIN_SIZE) > self.terms.send {
-            call.fail(EMSGSIZE);
-            return Ok(());
         }
         let slot = callbacks.xids.iter_mut().find(|slot| slot.is_none());
         let Some(slot) = slot.filter(|_| callbacks.allowance.available()) else {
@@ -127,6 +122,7 @@ impl Transport for Caller {
         client
             .link
             .with(|responder, _| responder.callbacks.xprt = Some(xprt.clone()));
+        client.peer.has_callbacks.store(true, Relaxed);
         Ok(Arc::new(Self { xprt, client }, GFP_KERNEL)?)
     }
 

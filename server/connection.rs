@@ -4,11 +4,12 @@
 
 use super::request::{Notes, Request};
 use super::responder::{Peer, Responder};
-use super::sysctls;
-use crate::marshal::private_data::Terms;
+use super::sysctls::{self, Counters};
+use super::{memory::Budgets, privilege::Evidence, roster::Roster};
+use crate::marshal::private_data::{Lineage, Terms};
 use crate::sunrpc::{Connection, Held, Incoming, Service};
 use crate::sys::registry::{self, Report};
-use crate::sys::{memory::Effort, net::Net, span::Span, time, trace};
+use crate::sys::{log, memory::Effort, net::Net, span::Span, time, trace};
 use crate::verbs::{Config, Endpoint, Id, Link, Reason, Side};
 use core::{fmt, net::SocketAddr};
 use kernel::{prelude::*, sync::atomic::Atomic, sync::Arc};
@@ -17,13 +18,43 @@ use kernel::{prelude::*, sync::atomic::Atomic, sync::Arc};
 const SHORTAGE_MS: u32 = 20;
 const SHORTAGE_TRIES: u32 = 1500;
 
+/// What all connections share.
+pub(super) struct Server {
+    pub(super) counters: Counters,
+    pub(super) budgets: Budgets,
+    roster: Arc<Roster>,
+}
+
+impl Server {
+    pub(super) fn new(counters: Counters) -> Result<Arc<Self>> {
+        let server = Self {
+            counters,
+            budgets: Budgets::new()?,
+            roster: Roster::new()?,
+        };
+        Ok(Arc::new(server, GFP_KERNEL)?)
+    }
+}
+
 pub(super) struct Client {
     pub(super) link: Arc<Link<Responder>>,
-    peer: Arc<Peer>,
+    pub(super) peer: Arc<Peer>,
+}
+
+/// The client chooses the MTU of a RoCE connection, and a device drops packets beyond its own.
+fn check_mtu(id: &Id, address: SocketAddr) -> Option<()> {
+    let (path, device) = (id.roce_mtu()?, id.device().ok()?);
+    let own = device.mtu().filter(|&own| own < path)?;
+    log::server(format_args!(
+        "{address} has chosen an RDMA MTU of {path}, but that of {} is {own}; large messages will be lost",
+        device.name()
+    ));
+    Some(())
 }
 
 impl Client {
     pub(super) fn accept(
+        server: &Arc<Server>,
         id: Id,
         service: Service,
         net: &Net,
@@ -33,6 +64,11 @@ impl Client {
         let plan =
             sysctls::plan(&id.device()?.limits(), greeting.reads).map_err(Reason::Unusable)?;
         let terms = plan.terms.agree(&Terms::decode(greeting.private_data()));
+        let lineage = Lineage::decode(greeting.private_data());
+        // This comes first, so that nfsd knows of the loss by the client's first call.
+        server.roster.search((net.inode(), address.ip()), lineage);
+        let evidence = Evidence::of(address.port(), greeting, id.device()?.is_iwarp());
+        check_mtu(&id, address);
         let config = Config {
             side: Side::Server,
             conn: registry::next_id(),
@@ -52,13 +88,17 @@ impl Client {
             id: config.conn,
             net: net.inode(),
             address,
+            lineage,
+            evidence,
             service,
+            server: server.clone(),
+            has_callbacks: Atomic::new(false),
             writable: Arc::new(Atomic::new(true), GFP_KERNEL)
                 .map_err(|error| no_memory(error.into()))?,
         };
         let peer = Arc::new(peer, GFP_KERNEL).map_err(|error| no_memory(error.into()))?;
-        let responder =
-            Responder::new(peer.clone(), terms, plan.queues.credits).map_err(&no_memory)?;
+        let responder = Responder::new(peer.clone(), &endpoint, terms, plan.queues.credits)
+            .map_err(&no_memory)?;
         let wanted = responder.grant.receives_wanted();
         if endpoint.post_receives(wanted, Effort::Wait) < wanted {
             return Err(endpoint.signals().reason().unwrap_or(no_memory(ENOMEM)));
@@ -75,8 +115,11 @@ impl Client {
             GFP_KERNEL,
         )
         .map_err(Error::from);
-        let client =
-            client.and_then(|client| registry::add(config.conn, client.clone()).map(|()| client));
+        let client = client.and_then(|client| {
+            registry::add(config.conn, client.clone())?;
+            (server.roster.add(client.clone())).inspect_err(|_| registry::remove(config.conn))?;
+            Ok(client)
+        });
         link.wake();
         client
             .map_err(no_memory)
@@ -93,7 +136,7 @@ impl Connection for Client {
 
     fn receive(&self, thread: &mut Incoming<'_, Request>) {
         match self.link.serve(Responder::runs_dry, Responder::hand_over) {
-            Some(Some(request)) => thread.deliver(request),
+            Some(Some(request)) => thread.deliver(request, self.peer.evidence.is_enough()),
             Some(None) => {}
             None => self.peer.service.set_readable(false),
         }
@@ -126,6 +169,7 @@ impl Connection for Client {
 
     fn detach(&self) {
         self.link.close(Reason::Closed);
+        self.peer.server.roster.remove(self.peer.id);
         registry::remove(self.peer.id);
     }
 }
@@ -136,6 +180,11 @@ impl Report for Client {
             f,
             "role=server net={} remote={}",
             self.peer.net, self.peer.address
+        )?;
+        write!(
+            f,
+            " privileged={}",
+            u8::from(self.peer.evidence.is_enough())
         )?;
         let details = self
             .link

@@ -2,7 +2,7 @@
 
 //! A listener. It outlives its device and its address, and listens again when they are back.
 
-use super::connection::Client;
+use super::connection::{Client, Server};
 use crate::sunrpc::{Accepted, Listener, Service};
 use crate::sys::work::{Job, Lane};
 use crate::sys::{fifo::Fifo, log, net::Net, trace};
@@ -70,6 +70,7 @@ pub(super) struct Port {
     #[pin]
     state: Mutex<State>,
     backlog: Arc<Backlog>,
+    server: Arc<Server>,
     net: Net,
     address: SocketAddr,
 }
@@ -128,7 +129,7 @@ impl Listener for Port {
     type Connection = Client;
 
     fn create(service: Service, net: Net, address: SocketAddr) -> Result<(Arc<Self>, SocketAddr)> {
-        let job = Job::new(Lane::Slow)?;
+        let (job, server) = (Job::new(Lane::Slow)?, super::SERVER.get()?);
         let backlog = pin_init!(Backlog {
             requests <- new_mutex!(Fifo::new()),
             service,
@@ -140,6 +141,7 @@ impl Listener for Port {
         let port = pin_init!(Self {
             state <- new_mutex!(State::Listening(id)),
             backlog,
+            server,
             net,
             address,
         });
@@ -153,10 +155,11 @@ impl Listener for Port {
     fn accept(&self, service: Service) -> Option<Accepted<Client>> {
         let Request(id) = self.backlog.take(|_| true)?;
         let (local, remote) = (id.local().ok()?, id.remote().ok()?);
-        let connection = Client::accept(id, service, &self.net, remote).inspect_err(|reason| {
-            trace::svcrdma_accept_err(0, &remote, reason);
-            log::server(format_args!("cannot accept {remote}: {reason}"));
-        });
+        let connection =
+            Client::accept(&self.server, id, service, &self.net, remote).inspect_err(|reason| {
+                trace::svcrdma_accept_err(0, &remote, reason);
+                log::server(format_args!("cannot accept {remote}: {reason}"));
+            });
         Some(Accepted {
             connection: connection.ok()?,
             local,

@@ -7,21 +7,28 @@
 mod backchannel;
 mod connection;
 mod listener;
+mod memory;
+mod privilege;
 mod read;
 mod receive;
 mod request;
 mod responder;
+mod roster;
 mod send;
 mod sysctls;
 
 use crate::marshal::limits::Device;
 use crate::sunrpc::{ClientClass, ServerClass};
-use crate::sys::module::Loading;
+use crate::sys::module::{Global, Loading};
+use connection::Server;
 use core::fmt;
 use kernel::prelude::*;
 
+static SERVER: Global<Server> = Global::new();
+
 pub(crate) fn start(loading: &mut Loading) -> Result {
-    sysctls::register(loading)?;
+    let counters = sysctls::register(loading)?;
+    SERVER.publish(loading, Server::new(counters)?)?;
     ClientClass::register::<backchannel::Caller>(loading)?;
     ServerClass::register::<listener::Port>(loading)
 }
@@ -32,4 +39,11 @@ pub(crate) fn show_plan(device: &Device, f: &mut fmt::Formatter<'_>) -> fmt::Res
         Ok(plan) => write!(f, " server_credits={}", plan.queues.credits),
         Err(shortfall) => write!(f, " server_refused=\"{shortfall}\""),
     }
+}
+
+/// Writes a line for each part of the memory budget.
+pub(crate) fn show_budget(f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    SERVER
+        .get()
+        .map_or(Ok(()), |server| server.budgets.report(f))
 }

@@ -3,43 +3,54 @@
 //! Fetching Read chunks.
 
 use super::request::Request;
-use super::responder::Responder;
+use super::responder::{Peer, Responder};
 use crate::marshal::header::{direction, Direction, VERSION};
 use crate::marshal::layout::{judge, Arrangement, Source, Verdict};
 use crate::marshal::xdr::UNIT;
-use crate::sys::{memory::Effort, span::Span, trace};
+use crate::sys::{span::Span, trace};
 use crate::verbs::{Endpoint, Reason};
-use kernel::{page::PAGE_SIZE, prelude::*};
-
-/// The most pages that one client's calls hold before a thread takes them.
-const READ_BUDGET: usize = (16 << 20) / PAGE_SIZE;
+use kernel::prelude::*;
 
 impl Responder {
     /// Starts to fetch the calls that wait, in order, as far as pages and the Send Queue allow.
     pub(super) fn start_reads(&mut self, endpoint: &mut Endpoint) {
         while let Some(request) = self.waiting.get_mut(0) {
+            if endpoint.is_backlogged() || endpoint.has_failed() {
+                return self.memory.withdraw();
+            }
             let size = request.shape.sink_size;
-            let held = self.read_pages.saturating_add(size.div_ceil(PAGE_SIZE));
-            if (held > READ_BUDGET && self.read_pages > 0)
-                || endpoint.is_backlogged()
-                || endpoint.has_failed()
-            {
-                return;
+            if size > 0 {
+                // After ENOMEM the timer tries again.
+                if self.memory.fill(&mut request.pages, size) != Ok(true) {
+                    return;
+                }
+                match queue_reads(endpoint, request, &self.peer) {
+                    Ok(segments) => self.peer.server.counters.read.add(segments),
+                    Err(ENOMEM) => {
+                        self.memory.taken(&request.pages);
+                        return self.memory.reclaim(&mut request.pages);
+                    }
+                    Err(error) => {
+                        return endpoint.fail(Reason::Failed("fetching a Read chunk", error))
+                    }
+                }
+                self.reading = true;
             }
-            let (conn, limit) = (self.peer.id, self.peer.service.max_message);
-            let filled = self.pool.fill(&mut request.pages, size, Effort::Wait);
-            match filled.and_then(|()| queue_reads(endpoint, request, conn, limit)) {
-                Ok(segments) => self.counters.read.add(segments),
-                // The timer tries again.
-                Err(ENOMEM) => return,
-                Err(error) => return endpoint.fail(Reason::Failed("fetching a Read chunk", error)),
-            }
-            (self.read_pages, self.reading) = (held, true);
             if let Some(request) = self.waiting.pop() {
                 // Each queue has room for all the calls that are tolerated.
                 let _ = self.fetching.push(request);
             }
+            self.pass_inline_calls();
             self.flush(endpoint);
+        }
+    }
+
+    /// Lets the calls go on that have only waited for those before them.
+    fn pass_inline_calls(&mut self) {
+        while (self.fetching.get_mut(0)).is_some_and(|request| request.shape.sink_size == 0) {
+            if let Some(request) = self.fetching.pop() {
+                self.make_ready(request);
+            }
         }
     }
 
@@ -50,40 +61,54 @@ impl Responder {
         };
         let (xid, size) = (request.xid(), request.shape.sink_size);
         trace::svcrdma_wc_read(self.peer.id, 0, size);
-        if request.shape.arrangement == Arrangement::Whole {
-            // Only now can it be seen whether this is the call that its header announced.
+        if endpoint.doubts_reads() && !is_whole(endpoint, &request, &self.peer) {
+            return endpoint.fail(Reason::Other(
+                "the device completed a Read without all its data",
+            ));
+        }
+        // Only now can it be seen whether a long call is the one that its header announced.
+        let is_announced = request.shape.arrangement != Arrangement::Whole || {
             let mut start = [0; 2 * UNIT];
             Span::of_pages(&request.pages, size).read(&mut start);
-            if direction(&start, xid) != Some(Direction::Call) {
-                trace::svcrdma_decode_parse_err(self.peer.id, xid, size);
-                self.read_pages = self.read_pages.saturating_sub(request.pages.len());
-                self.settle(&mut request.notes);
-                self.release(endpoint, request);
-                if let Err(error) = self.refuse(endpoint, xid, VERSION) {
-                    endpoint.fail(Reason::Failed("refusing a call", error));
-                }
-                return;
+            direction(&start, xid) == Some(Direction::Call)
+        };
+        if is_announced {
+            self.make_ready(request);
+        } else {
+            trace::svcrdma_decode_parse_err(self.peer.id, xid, size);
+            self.memory.taken(&request.pages);
+            self.settle(&mut request.notes);
+            self.release(endpoint, request);
+            if let Err(error) = self.refuse(endpoint, xid, VERSION) {
+                endpoint.fail(Reason::Failed("refusing a call", error));
             }
         }
-        self.make_ready(request);
+        self.pass_inline_calls();
     }
 }
 
+/// Whether all the Reads of `request`, which have completed, have brought their data.
+fn is_whole(endpoint: &Endpoint, request: &Request, peer: &Peer) -> bool {
+    let Verdict::Call(call) = judge(request.bytes(), peer.service.max_message) else {
+        return false;
+    };
+    let checked = call.pieces(|offset, source| match source {
+        Source::Remote(part) if !endpoint.has_read(&request.pages, offset, part) => Err(()),
+        _ => Ok(()),
+    });
+    checked.is_ok()
+}
+
 /// Queues all the Reads of `request`, or none, and gives the number of its segments.
-fn queue_reads(
-    endpoint: &mut Endpoint,
-    request: &Request,
-    conn: u32,
-    limit: usize,
-) -> Result<usize> {
-    let Verdict::Call(call) = judge(request.bytes(), limit) else {
+fn queue_reads(endpoint: &mut Endpoint, request: &Request, peer: &Peer) -> Result<usize> {
+    let Verdict::Call(call) = judge(request.bytes(), peer.service.max_message) else {
         return Err(EINVAL);
     };
     let (xid, sink) = (
         request.xid(),
         Span::of_pages(&request.pages, call.sink_size),
     );
-    let mut segments = 0usize;
+    let (conn, mut segments) = (peer.id, 0usize);
     let queued = endpoint.batch(Some(xid), |endpoint| {
         let mut last = None;
         call.pieces(|offset, source| match source {

@@ -4,6 +4,7 @@
 
 use super::request::Shape;
 use super::responder::Responder;
+use crate::marshal::auth::is_sequenced;
 use crate::marshal::header::{xid_of, Defect};
 use crate::marshal::layout::{judge, Arrangement, Verdict};
 use crate::sys::{memory::Effort, trace};
@@ -22,22 +23,24 @@ fn trace_defect(conn: u32, message: &[u8], defect: Defect) {
 }
 
 impl Responder {
-    /// Handles the messages that have come, and says whether there is room for the work of more.
-    pub(super) fn receive(&mut self, endpoint: &mut Endpoint) -> bool {
-        let mut received = 0usize;
+    /// Handles the messages that have come, while there is room for their work.
+    pub(super) fn receive(&mut self, endpoint: &mut Endpoint) {
+        let (mut received, sent) = (0usize, endpoint.counters.messages_sent);
         while let Some(message) = endpoint.receive() {
             received = received.saturating_add(1);
             if let Err(reason) = self.dispatch(endpoint, message) {
                 endpoint.fail(reason);
             }
+            // No credit bounds the messages that are refused.
+            if endpoint.counters.messages_sent != sent && !self.flush(endpoint) {
+                break;
+            }
         }
         if received > 0 {
             self.active = true;
-            self.counters.recv.add(received);
+            self.peer.server.counters.recv.add(received);
             endpoint.post_receives(self.grant.receives_wanted(), Effort::Try);
         }
-        self.start_reads(endpoint);
-        self.flush(endpoint)
     }
 
     fn dispatch(&mut self, endpoint: &mut Endpoint, message: Message) -> Result<(), Reason> {
@@ -47,7 +50,8 @@ impl Responder {
             Verdict::Call(call) => {
                 trace::svcrdma_decode_rqst(conn, xid_of(bytes), bytes.len());
                 let shape = Shape::of(&call, self.terms.send);
-                return self.admit(message, shape);
+                let in_order = is_sequenced(call.inline);
+                return self.admit(message, shape, in_order);
             }
             Verdict::ReverseReply { credits, rpc } => {
                 self.callbacks.answered(xid_of(bytes), credits, rpc)
@@ -62,8 +66,8 @@ impl Responder {
         result.map_err(Reason::at("refusing a call"))
     }
 
-    fn admit(&mut self, message: Message, shape: Shape) -> Result<(), Reason> {
-        if self.grant.unanswered() >= self.max_calls {
+    fn admit(&mut self, message: Message, shape: Shape, in_order: bool) -> Result<(), Reason> {
+        if !self.grant.arrived() {
             return Err(Reason::Other("the client has overrun its credits"));
         }
         let mut request = self
@@ -71,9 +75,9 @@ impl Responder {
             .take(Effort::Wait)
             .map_err(Reason::at("taking a call"))?;
         request.begin(message, shape);
-        self.grant.arrived();
+        let overtakes = !in_order || (self.waiting.is_empty() && self.fetching.is_empty());
         match shape.arrangement {
-            Arrangement::Inline => self.make_ready(request),
+            Arrangement::Inline if overtakes => self.make_ready(request),
             // Each queue has room for all the calls that are tolerated.
             _ => drop(self.waiting.push(request)),
         }

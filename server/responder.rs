@@ -3,15 +3,15 @@
 //! The state of an accepted connection, and its life.
 //!
 //! A call goes through up to three queues: it waits for pages, its Read chunks are fetched, and it
-//! waits for a thread. A message wakes a thread, which polls for it; the completion job takes
+//! waits for a thread. One without Read chunks skips the first two, unless its order matters. A message wakes a thread, which polls for it; the completion job takes
 //! over when Reads complete. So no thread ever waits for the client.
 
 use super::backchannel::Callbacks;
-use super::request::Request;
-use super::sysctls::{Counters, COUNTERS};
-use crate::buffer::{PagePool, Spares};
+use super::{connection::Server, memory::Memory, privilege::Evidence, request::Request};
+use crate::buffer::Spares;
 use crate::marshal::credits::{Grant, SERVER_REVERSE};
-use crate::marshal::{limits::MAX_PAYLOAD, private_data::Terms};
+use crate::marshal::limits::MAX_PAYLOAD;
+use crate::marshal::private_data::{Lineage, Terms};
 use crate::sunrpc::{Held, Service};
 use crate::sys::{fifo::Fifo, log, registry, time::Moment, to_usize, trace};
 use crate::verbs::{Endpoint, Reason, Role};
@@ -29,6 +29,9 @@ const IDLE_TICK_MS: u32 = 1000;
 /// A client whose device takes no transfer for this long is gone.
 const STALL_MS: u32 = 30_000;
 
+/// The same, while others wait for the memory that it holds. It sends its calls again.
+const STALL_IN_THE_WAY_MS: u32 = 3000;
+
 /// A call that nfsd has dropped is only sent again on a new connection, or after a long timeout.
 /// So the connection is closed once it has been idle for this long.
 const DROPPED_MS: u32 = 2000;
@@ -41,8 +44,13 @@ pub(super) struct Peer {
     pub(super) id: u32,
     pub(super) net: u32,
     pub(super) address: SocketAddr,
+    pub(super) lineage: Option<Lineage>,
+    pub(super) evidence: Evidence,
     pub(super) service: Service,
-    /// No reply waits for room in the Send Queue.
+    pub(super) server: Arc<Server>,
+    /// nfsd has chosen this connection for its callbacks.
+    pub(super) has_callbacks: Atomic<bool>,
+    /// The client takes its replies fast enough to be sent more.
     pub(super) writable: Arc<Atomic<bool>>,
 }
 
@@ -50,18 +58,13 @@ pub(super) struct Responder {
     pub(super) peer: Arc<Peer>,
     pub(super) terms: Terms,
     pub(super) grant: Grant,
-    /// The most unanswered calls that are tolerated.
-    pub(super) max_calls: usize,
     pub(super) waiting: Fifo<KBox<Held<Request>>>,
     pub(super) fetching: Fifo<KBox<Held<Request>>>,
     pub(super) ready: Fifo<KBox<Held<Request>>>,
     pub(super) spares: Spares<Held<Request>>,
-    pub(super) pool: PagePool,
-    /// The pages of the calls in `fetching` and `ready`.
-    pub(super) read_pages: usize,
+    pub(super) memory: Memory,
     pub(super) callbacks: Callbacks,
-    pub(super) counters: Arc<Counters>,
-    /// The waits for Send Queue room that have been added to `counters`.
+    /// The waits for Send Queue room that have been added to the server's count.
     waits: u64,
     /// A message has come or gone since the last tick.
     pub(super) active: bool,
@@ -77,21 +80,24 @@ pub(super) struct Responder {
 }
 
 impl Responder {
-    pub(super) fn new(peer: Arc<Peer>, terms: Terms, credits: usize) -> Result<Self> {
+    pub(super) fn new(
+        peer: Arc<Peer>,
+        endpoint: &Endpoint,
+        terms: Terms,
+        credits: usize,
+    ) -> Result<Self> {
         let max_calls = credits.saturating_add(SERVER_REVERSE);
+        let owner = (peer.net, peer.address.ip());
         Ok(Self {
+            memory: Memory::new(&peer.server.budgets, owner, &endpoint.signals().job)?,
             peer,
             terms,
             grant: Grant::new(credits),
-            max_calls,
             waiting: Fifo::with_capacity(max_calls)?,
             fetching: Fifo::with_capacity(max_calls)?,
             ready: Fifo::with_capacity(max_calls)?,
             spares: Spares::new(max_calls)?,
-            pool: PagePool::default(),
-            read_pages: 0,
             callbacks: Callbacks::new(),
-            counters: COUNTERS.get()?,
             waits: 0,
             active: false,
             reading: false,
@@ -128,7 +134,7 @@ impl Responder {
             self.peer.service.set_readable(true);
         }
         let request = request?;
-        self.read_pages = self.read_pages.saturating_sub(request.pages.len());
+        self.memory.taken(&request.pages);
         self.start_reads(endpoint);
         Some(request)
     }
@@ -143,22 +149,24 @@ impl Responder {
             endpoint.recycle(message);
         }
         if !request.pages.is_empty() {
-            self.pool.reclaim(&mut request.pages);
+            self.memory.reclaim(&mut request.pages);
         }
         self.spares.put(request);
     }
 
-    /// Posts what is queued, and keeps threads off the connection while some of it has to wait.
-    /// Says whether it all went.
+    /// Posts what is queued, and keeps threads off the connection while some of it has to wait, or
+    /// its replies hold too much memory. Says whether it can take more.
     pub(super) fn flush(&mut self, endpoint: &mut Endpoint) -> bool {
         endpoint.flush();
-        let writable = !endpoint.is_backlogged();
+        let owing = !self.memory.charge_replies(endpoint.outgoing_bytes()) && endpoint.is_busy();
+        if owing {
+            endpoint.await_progress();
+        }
+        let writable = !endpoint.is_backlogged() && !owing;
         if writable != self.peer.writable.load(Relaxed) {
             self.peer.writable.store(writable, Relaxed);
             let waits = core::mem::replace(&mut self.waits, endpoint.counters.waits);
-            self.counters
-                .sq_starve
-                .add(to_usize(self.waits.wrapping_sub(waits)));
+            (self.peer.server.counters.sq_starve).add(to_usize(self.waits.wrapping_sub(waits)));
             // Also with no call ready: sunrpc may have a deferred one.
             if writable {
                 self.peer.service.set_readable(true);
@@ -182,8 +190,13 @@ impl Responder {
             " rdma_reads={} rdma_writes={}",
             counters.reads, counters.writes
         )?;
-        write!(f, " read_pages={}", self.read_pages)?;
-        write!(f, " callbacks={}", u8::from(self.callbacks.are_bound()))
+        write!(f, " read_pages={}", self.memory.filled_pages())?;
+        write!(f, " proven={}", u8::from(self.memory.is_proven()))?;
+        write!(
+            f,
+            " callbacks={}",
+            u8::from(self.peer.has_callbacks.load(Relaxed))
+        )
     }
 }
 
@@ -193,7 +206,11 @@ impl Role for Responder {
             self.fetched(endpoint);
         }
         // A client that does not take its replies gets no more work done.
-        self.flush(endpoint) && self.receive(endpoint)
+        if self.flush(endpoint) {
+            self.receive(endpoint);
+        }
+        self.start_reads(endpoint);
+        self.flush(endpoint)
     }
 
     fn period(&self, endpoint: &Endpoint) -> Option<u32> {
@@ -207,13 +224,16 @@ impl Role for Responder {
     fn tick(&mut self, endpoint: &mut Endpoint, now: Moment, stalled: u32) {
         if stalled >= STALL_MS {
             endpoint.fail(Reason::Other("the client has stopped taking transfers"));
+        } else if stalled >= STALL_IN_THE_WAY_MS && self.memory.is_in_the_way() {
+            endpoint.fail(Reason::Other(
+                "the client takes no transfers, and others need its memory",
+            ));
         }
         if now.since(self.second) >= 1000 {
             self.second = now;
-            self.grant.second_passed();
-            if !core::mem::take(&mut self.reading) {
-                self.pool.trim(MAX_PAYLOAD);
-            }
+            let reading = core::mem::take(&mut self.reading);
+            (self.memory).trim(if reading { usize::MAX } else { MAX_PAYLOAD });
+            self.memory.trim_replies(endpoint.outgoing_bytes());
         }
         self.callbacks.watch(endpoint, now, self.active);
         if core::mem::take(&mut self.active) || self.grant.unanswered() > 0 {
@@ -225,7 +245,7 @@ impl Role for Responder {
         }
         if idle >= TRIM_MS {
             self.idle_since = None;
-            self.pool.trim(0);
+            self.memory.trim(0);
             self.spares.trim();
             endpoint.trim();
         }

@@ -3,14 +3,19 @@
 //! `/proc/sys/sunrpc/svc_rdma`.
 
 use crate::marshal::limits::{Device, ServerPlan, Shortfall};
-use crate::sys::module::{Global, Loading};
+use crate::sys::module::Loading;
 use crate::sys::sysctl::{Counter, Knob, Table};
-use crate::sys::to_u32;
+use crate::sys::{memory::total_ram, to_u32};
 use kernel::{prelude::*, sync::Arc};
 
 static MAX_REQUESTS: Knob = Knob::new(c"max_requests", 128, 4, 16384);
 static MAX_REQ_SIZE: Knob = Knob::new(c"max_req_size", 8192, 4096, 65536);
-static KEEPALIVE: Knob = Knob::new(c"keepalive_ms", 5000, 0, 3_600_000);
+static KEEPALIVE: Knob = Knob::new(c"keepalive_ms", 0, 0, 3_600_000);
+static SECURE_PEERS: Knob = Knob::new(c"secure_peers", 1, 0, 2);
+static MEMORY_BUDGET: Knob = Knob::new(c"memory_budget_mb", 0, 2, i32::MAX);
+
+/// The default budget is this fraction of the machine's memory.
+const BUDGET_SHARE: usize = 32;
 
 /// These have no effect, and exist so that settings written for the C module still apply.
 static INERT: [Knob; 6] = [
@@ -29,9 +34,8 @@ pub(super) struct Counters {
     pub(super) sq_starve: Arc<Counter>,
 }
 
-pub(super) static COUNTERS: Global<Counters> = Global::new();
-
-pub(super) fn register(loading: &mut Loading) -> Result {
+pub(super) fn register(loading: &mut Loading) -> Result<Counters> {
+    MEMORY_BUDGET.set((total_ram() / BUDGET_SHARE) >> 20);
     let all = Counters {
         recv: Counter::new(c"rdma_stat_recv")?,
         read: Counter::new(c"rdma_stat_read")?,
@@ -39,12 +43,28 @@ pub(super) fn register(loading: &mut Loading) -> Result {
         sq_starve: Counter::new(c"rdma_stat_sq_starve")?,
     };
     let knobs = Iterator::chain(
-        [&MAX_REQUESTS, &MAX_REQ_SIZE, &KEEPALIVE].into_iter(),
+        [
+            &MAX_REQUESTS,
+            &MAX_REQ_SIZE,
+            &KEEPALIVE,
+            &SECURE_PEERS,
+            &MEMORY_BUDGET,
+        ]
+        .into_iter(),
         &INERT,
     );
     let counters = [&all.recv, &all.read, &all.write, &all.sq_starve];
     loading.keep(Table::register(c"sunrpc/svc_rdma", knobs, &counters)?)?;
-    COUNTERS.publish(loading, Arc::new(all, GFP_KERNEL)?)
+    Ok(all)
+}
+
+/// In bytes.
+pub(super) fn memory_budget() -> usize {
+    MEMORY_BUDGET.get().saturating_mul(1 << 20)
+}
+
+pub(super) fn secure_peers() -> usize {
+    SECURE_PEERS.get()
 }
 
 pub(super) fn keepalive_ms() -> u32 {

@@ -25,8 +25,6 @@ pub(crate) struct Callback {
     /// The service fills a page here and goes on in `spill`, whatever length it is told.
     reply: Bytes,
     spill: KVec<Page>,
-    /// The reply has been given to the transport.
-    answered: Atomic<bool>,
     /// The callbacks of the transport that exist.
     live: Arc<Atomic<usize>>,
 }
@@ -35,12 +33,15 @@ pub(crate) struct Callback {
 unsafe impl Send for Callback {}
 
 impl Callback {
+    /// The service loses a shorter call without freeing it. In a longer or unaligned one, it looks
+    /// for the rest of a GSS token in pages.
+    pub(crate) fn can_take(call: &[u8]) -> bool {
+        (8..=PAGE_SIZE).contains(&call.len()) && call.len() % 4 == 0
+    }
+
     /// Copies `call`, which starts with an XID and a direction, and counts it in `live`.
-    /// EINVAL means that the service cannot take its length.
     pub(crate) fn new(call: &[u8], live: &Arc<Atomic<usize>>) -> Result<KBox<Self>> {
-        // The service loses a shorter call without freeing it. In a longer or unaligned one, it
-        // looks for the rest of a GSS token in pages.
-        if !(8..=PAGE_SIZE).contains(&call.len()) || call.len() % 4 != 0 {
+        if !Self::can_take(call) {
             return Err(EINVAL);
         }
         let mut bytes = Bytes::new(call.len(), Effort::Try, ANY_NODE)?;
@@ -56,7 +57,6 @@ impl Callback {
             call: bytes,
             reply,
             spill,
-            answered: Atomic::new(false),
             live: live.clone(),
         };
         Ok(KBox::new(callback, Effort::Try.flags())?)
@@ -107,27 +107,6 @@ impl Callback {
             c::xprt_enqueue_bc_request(rqst);
             c::xprt_put(xprt);
         }
-    }
-
-    /// Calls `send` with the reply in `rqst`, unless that has succeeded before.
-    ///
-    /// # Safety
-    ///
-    /// `rqst` must be a submitted callback whose reply is encoded, and must outlast the call.
-    pub(super) unsafe fn answer(
-        rqst: *mut c::rpc_rqst,
-        send: impl FnOnce(u32, Span<'_>) -> Result,
-    ) -> Result {
-        // SAFETY: By the contract. The reply is in the callback's own buffer and pages.
-        let (answered, xid, reply) = unsafe {
-            let reply = super::span_of(&raw const (*rqst).rq_snd_buf, None);
-            (&(*rqst.cast::<Self>()).answered, (*rqst).rq_xid, reply)
-        };
-        if !answered.load(Relaxed) {
-            send(u32::from_be(xid), reply)?;
-            answered.store(true, Relaxed);
-        }
-        Ok(())
     }
 }
 

@@ -3,7 +3,7 @@
 //! A class of `rpc_xprt`: its registration, and the operations that sunrpc calls.
 
 use super::buffers::{self, Buffers, Pool};
-use super::{backchannel, locked, new_weak, xprt, Callback, ConnectLock, Offer, Xprt};
+use super::{backchannel, locked, new_weak, span_of, xprt, ConnectLock, Offer, Xprt};
 use crate::sys::compat::{EALREADY, ENOTCONN};
 use crate::sys::memory::{Effort, Page};
 use crate::sys::module::Loading;
@@ -266,6 +266,8 @@ impl<T: Transport> Ops<T> {
             (*xprt).ops = Self::TABLE;
             (*xprt).xprt_class = T::CLASS.registered().load(Relaxed);
             (*xprt).prot = to_int(to_usize(c::IPPROTO_TCP));
+            // sunrpc sets this from the mount's options later, but not for sysfs's `add_xprt`.
+            (*xprt).set_resvport(1);
             // Slots are allocated on demand. This makes sunrpc keep them.
             (*xprt).min_reqs = (*xprt).max_reqs;
             if address.port() != 0 || T::CLASS == Class::Reverse {
@@ -403,10 +405,13 @@ impl<T: Transport> Ops<T> {
         // `buf`. The page array of `buf` covers its base and length.
         unsafe {
             if c::rrs_bc_prealloc(rqst) {
-                // Sent now, it does not queue behind calls that wait for a credit. After a failure
-                // `send_request` tries again.
-                let _ = Self::send_request(rqst);
-                return 0;
+                // A reply that is sent now must not be queued, or the callback thread would wait
+                // behind calls that wait for a credit. An error here does that, and sunrpc takes
+                // it for success. If the reply could not be sent, `send_request` tries again.
+                return match Self::send_request(rqst) {
+                    0 => EALREADY.to_errno(),
+                    _ => 0,
+                };
             }
             Self::recall(rqst);
             if buf == &raw mut (*rqst).rq_rcv_buf {
@@ -436,9 +441,8 @@ impl<T: Transport> Ops<T> {
         unsafe {
             let transport = &Self::state((*rqst).rq_xprt).transport;
             if c::rrs_bc_prealloc(rqst) {
-                return status(Callback::answer(rqst, |xid, reply| {
-                    transport.answer_callback(xid, reply)
-                }));
+                let reply = span_of(&raw const (*rqst).rq_snd_buf, None);
+                return status(transport.answer_callback(u32::from_be((*rqst).rq_xid), reply));
             }
             let buffers = Buffers::of(rqst);
             if (*rqst).rq_release_snd_buf.is_some() && buffers.release.get().is_none() {

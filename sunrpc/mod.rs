@@ -21,7 +21,7 @@ pub(crate) use class::{Class, ClientClass, Setup, Statistics, Transport};
 pub(crate) use rqst::{Awaiting, Call, Offer};
 pub(crate) use svc_rqst::{Context, Held, Incoming, Parts};
 pub(crate) use svc_xprt::{Accepted, Connection, Listener, ServerClass, Service};
-pub(crate) use xprt::{ConnectLock, Xprt};
+pub(crate) use xprt::{Asker, ConnectLock, Xprt};
 
 use crate::sys::c;
 use crate::sys::span::{Linear, Paged, Span};

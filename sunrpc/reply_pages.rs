@@ -5,6 +5,9 @@
 //! sunrpc frees every page of a reply, since a transport may still be sending it, and a READ frees
 //! one for each page of the file that it puts in their place. The thread then allocates as many,
 //! which many kernels clear. Most of those pages never reach the device.
+//!
+//! A page that is kept holds nothing of an earlier reply, because sunrpc sends bytes that it has not
+//! written: eight of them in an error reply under `krb5i` or `krb5p`.
 
 use crate::sys::memory::{Effort, Page};
 use crate::sys::{c, to_usize};
@@ -37,7 +40,7 @@ impl ReplyPages {
     }
 
     /// Lets go of the reply's pages, and refills their slots with the held pages that nobody else
-    /// refers to. Those may be another thread's, if the call was deferred.
+    /// refers to.
     ///
     /// # Safety
     ///
@@ -55,18 +58,25 @@ impl ReplyPages {
             if (*reply).page_len > 0 && end <= (*rqst).rq_page_end {
                 next = next.max(end);
             }
-            if next <= first || next > (*rqst).rq_page_end {
+            // The pages that a deferred call holds are another thread's, which has written to them.
+            if next <= first || next > (*rqst).rq_page_end || !(*rqst).rq_deferred.is_null() {
                 return;
             }
             // This has the pages that a READ has displaced.
             c::rrs_svc_release_displaced(rqst);
-            for slot in slice::from_raw_parts_mut(first, next.offset_from(first).unsigned_abs()) {
-                drop(Page::from_raw(core::mem::replace(slot, ptr::null_mut())));
-            }
-            while let Some(page) = self.0.pop() {
-                if next > first && page.is_exclusive() {
+            let count = next.offset_from(first).unsigned_abs();
+            self.0.truncate(count);
+            for index in (0..count).rev() {
+                let used = first.add(index).replace(ptr::null_mut());
+                drop(Page::from_raw(used));
+                let held = (index < self.0.len()).then(|| self.0.pop()).flatten();
+                if let Some(page) = held.filter(Page::is_exclusive).map(Page::into_raw) {
+                    // One that was displaced has not been written to.
+                    if page == used {
+                        c::rrs_clear_page(page);
+                    }
                     next = next.sub(1);
-                    next.write(page.into_raw());
+                    next.write(page);
                 }
             }
             (*rqst).rq_next_page = next;

@@ -90,10 +90,7 @@ fn must_be_copied(call: Span<'_>) -> bool {
         0 => body.len.min(PAGE_SIZE.wrapping_sub(body.base % PAGE_SIZE)),
         len => len,
     };
-    let word = |offset| {
-        let mut bytes = [0; 4];
-        (call.after(offset).read(&mut bytes) == 4).then(|| u32::from_be_bytes(bytes))
-    };
+    let word = |offset| call.word(offset);
     // Linux 7.2 defers a call without pages as if all of it were in the head.
     (tail.len > 0 && (head.len == 0 || body.len == 0))
         || needs_socket_layout(word, (first < call.len().min(PAGE_SIZE)).then_some(first))
@@ -134,8 +131,8 @@ impl<C: Context> Incoming<'_, C> {
         own
     }
 
-    /// Gives the thread its call. It takes only one.
-    pub(crate) fn deliver(&mut self, context: KBox<Held<C>>) {
+    /// Gives the thread its call. It takes only one. A `secure` export admits only `privileged` ones.
+    pub(crate) fn deliver(&mut self, context: KBox<Held<C>>, privileged: bool) {
         if self.len != 0 {
             return;
         }
@@ -181,8 +178,10 @@ impl<C: Context> Incoming<'_, C> {
             (*rqst).rq_xprt_ctxt = context.cast();
             (*rqst).rq_prot = c::IPPROTO_MAX;
             c::svc_xprt_copy_addrs(rqst, (*rqst).rq_xprt);
-            // RDMA has no privileged ports, so an export's `secure` option admits every client.
-            c::rrs_set_bit(c::RQ_SECURE, &raw mut (*rqst).rq_flags);
+            match privileged {
+                true => c::rrs_set_bit(c::RQ_SECURE, &raw mut (*rqst).rq_flags),
+                false => c::rrs_clear_bit(c::RQ_SECURE, &raw mut (*rqst).rq_flags),
+            }
         }
     }
 }

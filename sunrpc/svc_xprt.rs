@@ -3,7 +3,7 @@
 //! A class of `svc_xprt`: its registration, and the operations that sunrpc calls.
 
 use super::{new_weak, span_of, Context, Held, Incoming, Setup, Weak};
-use crate::sys::compat::{IrqSave, EALREADY};
+use crate::sys::compat::{IrqSave, EALREADY, EOPNOTSUPP};
 use crate::sys::net::{Net, RawAddress};
 use crate::sys::{c, span::Span, to_usize};
 use crate::sys::{doorbell::Doorbell, module::Loading};
@@ -49,6 +49,16 @@ impl Service {
     /// Says whether a connection has a call to receive, and wakes a thread if so.
     pub(crate) fn set_readable(&self, waiting: bool) {
         self.flag(c::XPT_DATA, waiting);
+    }
+
+    /// Whether the service has found a call of this connection valid. nfsd does when it admits the
+    /// peer to a file handle.
+    pub(crate) fn peer_is_valid(&self) -> bool {
+        // SAFETY: The transport is live.
+        let test = |xprt: *mut c::svc_xprt| unsafe {
+            c::rrs_test_bit(c::XPT_PEER_VALID, &raw const (*xprt).xpt_flags)
+        };
+        self.xprt.with(test) == Some(true)
     }
 
     /// Has a thread close the transport.
@@ -176,6 +186,11 @@ impl Setup<'_> {
                 || (*self.carrier.cast::<Allocation<L>>()).kind != TypeId::of::<L>()
             {
                 return Err(EINVAL);
+            }
+            // sunrpc reuses a connection's reverse transport. Only sysfs asks for a second, which
+            // would take the place of the first and leak it.
+            if !(*self.carrier).xpt_bc_xprt.is_null() {
+                return Err(EOPNOTSUPP);
             }
             Ops::<L>::connection(self.carrier).cloned().ok_or(EINVAL)
         }

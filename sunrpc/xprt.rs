@@ -71,6 +71,14 @@ impl Xprt {
             == Some(true)
     }
 
+    /// Whether it connects from a reserved port, as it does unless the mount has `noresvport`.
+    pub(crate) fn reserves_port(&self) -> bool {
+        self.0
+            // SAFETY: The transport is live, and the field is set before it first connects.
+            .with(|xprt| unsafe { c::rpc_xprt::resvport_raw(xprt) })
+            != Some(0)
+    }
+
     pub(crate) fn set_max_payload(&self, bytes: usize) {
         self.0
             // SAFETY: The transport is live, and its readers take no lock.
@@ -78,11 +86,26 @@ impl Xprt {
     }
 }
 
+/// What the RPC that asks for a connection makes of a failure.
+#[derive(Clone, Copy)]
+pub(crate) struct Asker {
+    /// It would only ask again. The others, such as a mount's first ping or I/O to a pNFS data
+    /// server, act on the error.
+    pub(crate) patient: bool,
+    /// It ends on ENETUNREACH even so: its mount has `fatal_neterrors`.
+    pub(crate) needs_network: bool,
+    /// Nobody has chosen its timeouts.
+    pub(crate) default_timeouts: bool,
+}
+
+/// The `timeo` and `retrans` of an NFS mount that gives none.
+const NFS_TIMEOUTS: (u32, u32) = (60_000, 2);
+
 /// The transport's send lock, held for connecting. Dropping it reports a failure that is retried.
 pub(crate) struct ConnectLock {
     /// sunrpc cannot destroy the transport while its lock is held.
     xprt: *mut c::rpc_xprt,
-    patient: bool,
+    pub(crate) asker: Asker,
     outcome: Result,
 }
 
@@ -98,25 +121,28 @@ impl ConnectLock {
     pub(super) unsafe fn take(xprt: *mut c::rpc_xprt, task: *mut c::rpc_task) -> Option<Self> {
         // SAFETY: The transport and the task are valid, and so is the task's client if it has one.
         unsafe {
-            let client = (*task).tk_client;
-            let probing = u32::from((*task).tk_flags) & c::RPC_TASK_SOFTCONN != 0;
-            let patient = !probing && !client.is_null() && (*client).cl_autobind() == 0;
+            let (client, flags) = ((*task).tk_client, u32::from((*task).tk_flags));
+            let timeouts = (!client.is_null()).then(|| {
+                let timeout = (*client).cl_timeout;
+                (time::to_ms((*timeout).to_initval), (*timeout).to_retries)
+            });
+            let asker = Asker {
+                patient: flags & c::RPC_TASK_SOFTCONN == 0
+                    && !client.is_null()
+                    && (*client).cl_autobind() == 0,
+                needs_network: flags & c::RPC_TASK_NETUNREACH_FATAL != 0,
+                default_timeouts: timeouts.is_none_or(|timeouts| timeouts == NFS_TIMEOUTS),
+            };
             if !c::xprt_lock_connect(xprt, task, xprt.cast()) {
                 c::rrs_xprt_clear_connecting(xprt);
                 return None;
             }
             Some(Self {
                 xprt,
-                patient,
+                asker,
                 outcome: Err(EAGAIN),
             })
         }
-    }
-
-    /// Whether the RPC that asked would only ask again after a failure. The others, such as a
-    /// mount's first ping, act on the error.
-    pub(crate) fn is_patient(&self) -> bool {
-        self.patient
     }
 
     /// Whether any RPC still waits for the connection, and nobody has asked for it to be closed.

@@ -19,13 +19,17 @@ macro_rules! errors {
 }
 
 errors!(
+    EADDRINUSE,
     EADDRNOTAVAIL,
     EAFNOSUPPORT,
     EALREADY,
     ECONNREFUSED,
     EHOSTUNREACH,
+    ENETDOWN,
+    ENETUNREACH,
     ENOBUFS,
     ENOTCONN,
+    EOPNOTSUPP,
     EPROTONOSUPPORT
 );
 

@@ -73,6 +73,12 @@ impl Drop for Scope {
     }
 }
 
+/// The bytes of memory that the kernel manages.
+pub(crate) fn total_ram() -> usize {
+    // SAFETY: This has no requirements.
+    unsafe { c::rrs_totalram_pages() }.saturating_mul(kernel::page::PAGE_SIZE)
+}
+
 /// Any NUMA node.
 pub(crate) const ANY_NODE: i32 = -1;
 

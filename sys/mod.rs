@@ -68,3 +68,9 @@ pub(crate) fn random_below(limit: u32) -> u32 {
     // SAFETY: The limit is not zero.
     unsafe { c::rrs_random_below(limit.max(1)) }
 }
+
+/// A number that no peer can guess.
+pub(crate) fn random_u64() -> u64 {
+    // SAFETY: This has no requirements.
+    unsafe { c::get_random_u64() }
+}

@@ -34,6 +34,8 @@
 const gfp_t RRS_GFP_KERNEL = GFP_KERNEL;
 const gfp_t RRS_GFP_NOWAIT = GFP_NOWAIT;
 const gfp_t RRS_GFP_ZERO = __GFP_ZERO;
+#else
+MODULE_VERSION(RRS_VERSION);
 #endif
 
 #define RRS_WRAP_EVENT(class, name) \
@@ -103,6 +105,8 @@ u32 rrs_memalloc_save(u32 flags) { return memalloc_flags_save(flags); }
 void rrs_memalloc_restore(u32 flags) { memalloc_flags_restore(flags); }
 void *rrs_kmalloc(size_t size, gfp_t gfp, int node) { return kmalloc_node(size, gfp, node); }
 struct page *rrs_alloc_page(gfp_t gfp) { return alloc_page(gfp); }
+unsigned long rrs_totalram_pages(void) { return totalram_pages(); }
+void rrs_clear_page(struct page *page) { clear_highpage(page); }
 void rrs_get_page(struct page *page) { get_page(page); }
 void rrs_put_page(struct page *page) { put_page(page); }
 int rrs_page_count(struct page *page) { return page_count(page); }
@@ -134,6 +138,7 @@ int rrs_dereg_mr(struct ib_mr *mr) { return ib_dereg_mr(mr); }
 void rrs_next_key(struct ib_mr *mr) { ib_update_fast_reg_key(mr, ib_inc_rkey(mr->rkey)); }
 int rrs_device_node(struct ib_device *dev) { return ibdev_to_node(dev); }
 bool rrs_is_iwarp(struct ib_device *dev, u32 port) { return rdma_protocol_iwarp(dev, port); }
+bool rrs_is_roce(struct ib_device *dev, u32 port) { return rdma_protocol_roce(dev, port); }
 enum rdma_driver_id rrs_driver_id(struct ib_device *dev) { return dev->ops.driver_id; }
 u32 rrs_first_port(struct ib_device *dev) { return rdma_start_port(dev); }
 

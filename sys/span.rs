@@ -251,6 +251,12 @@ impl<'a> Span<'a> {
         })
     }
 
+    /// The big-endian word at `offset`.
+    pub(crate) fn word(&self, offset: usize) -> Option<u32> {
+        let mut bytes = [0; 4];
+        (self.after(offset).read(&mut bytes) == 4).then(|| u32::from_be_bytes(bytes))
+    }
+
     /// Copies `from` to the first bytes of the span, and gives the number that fitted.
     pub(crate) fn write(&self, from: &[u8]) -> usize {
         self.slice(0, from.len()).runs(true, |to, at, len| {

@@ -29,6 +29,12 @@ impl Knob {
         }
     }
 
+    /// Sets the nearest value that is within the bounds.
+    pub(crate) fn set(&self, value: usize) {
+        let value = super::to_int(value).max(self.min).min(self.max);
+        self.value.store(value, Relaxed);
+    }
+
     pub(crate) fn get(&self) -> usize {
         super::to_usize(self.value.load(Relaxed))
     }

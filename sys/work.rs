@@ -121,6 +121,11 @@ impl Job {
         Ok(Self(Arc::pin_init(inner, GFP_KERNEL)?))
     }
 
+    /// Whether both are handles of one job.
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     /// Sets what the job does from now on.
     pub(crate) fn start(&self, body: impl Fn() + Send + Sync + 'static) -> Result {
         let body: Body = Arc::new(body, GFP_KERNEL)?;

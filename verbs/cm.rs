@@ -2,12 +2,13 @@
 
 //! The connection manager: resolving, listening, connecting and accepting.
 
-use super::device::Device;
+use super::device::{mtu_bytes, Device};
 use super::signals::{on_cm_event, Greeting, Signals};
 use super::{Reason, Stage};
-use crate::sys::compat::ECONNREFUSED;
-use crate::sys::{c, memory::Scope, net::Net, net::RawAddress, to_int};
-use core::{mem::ManuallyDrop, net::IpAddr, net::SocketAddr, ptr, ptr::NonNull};
+use crate::sys::compat::{EADDRINUSE, EADDRNOTAVAIL, ECONNREFUSED};
+use crate::sys::{c, memory::Scope, net::Net, net::RawAddress, to_int, to_usize};
+use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+use core::{mem::ManuallyDrop, ptr, ptr::NonNull};
 use kernel::{
     error::{from_err_ptr, to_result},
     prelude::*,
@@ -16,6 +17,9 @@ use kernel::{
 
 /// The retry counts of a connection. 7 would mean "for ever" when the receiver is not ready.
 const RETRIES: u8 = 6;
+
+/// The largest RDMA MTU that fits a standard Ethernet frame.
+pub(crate) const ETHERNET_MTU: usize = 1024;
 
 /// Decides on a connection request. It runs in the connection manager's handler, where dropping
 /// the request would deadlock: it gives an unwanted one back.
@@ -59,11 +63,37 @@ impl Id {
         })
     }
 
-    /// Starts to find the device that reaches `remote`, from `local` if that is given. `notify`
-    /// runs after each step and after a failure.
+    /// Binds to `local`, or to no address, and to the first of `ports` that no listener or other
+    /// program has. Our own connections share them.
+    fn bind(
+        &self,
+        net: &Net,
+        mut local: SocketAddr,
+        ports: impl Iterator<Item = u16>,
+    ) -> Result<(), Reason> {
+        // SAFETY: The id is valid. The option can be set on any that is not bound yet.
+        unsafe { c::rdma_set_reuseaddr(self.as_ptr(), 1) };
+        let exists = |ip: IpAddr| ip.is_unspecified() || net.has_address(ip);
+        for port in ports {
+            local.set_port(port);
+            // SAFETY: The id and the address are valid; the call copies the address.
+            match to_result(unsafe {
+                c::rdma_bind_addr(self.as_ptr(), RawAddress::new(local).as_ptr())
+            }) {
+                Err(EADDRINUSE) => {}
+                Err(EADDRNOTAVAIL) if exists(local.ip()) => {}
+                bound => return bound.map_err(Reason::unresolved),
+            }
+        }
+        Err(Reason::Failed("binding a port", EADDRINUSE))
+    }
+
+    /// Starts to find the device that reaches `remote`, from `local` if that is given, and from one
+    /// of `ports`. `notify` runs after each step and after a failure.
     pub(crate) fn resolve(
         net: &Net,
-        local: Option<SocketAddr>,
+        local: Option<IpAddr>,
+        ports: impl Iterator<Item = u16>,
         remote: SocketAddr,
         timeout_ms: u32,
         notify: impl Fn() + Send + Sync + 'static,
@@ -71,11 +101,29 @@ impl Id {
         let id = Signals::new().and_then(|signals| Self::create(net, signals, None));
         let id = id.and_then(|id| id.notify(notify).map(|()| id));
         let id = id.map_err(Reason::at("creating an id"))?;
-        let (mut local, mut remote) = (local.map(RawAddress::new), RawAddress::new(remote));
-        let local = local.as_mut().map_or(ptr::null_mut(), RawAddress::as_ptr);
-        // SAFETY: The id and the addresses are valid; the call copies the addresses.
+        // This keeps the scope of a link-local address.
+        let mut source = remote;
+        source.set_ip(local.unwrap_or(match remote {
+            SocketAddr::V4(_) => Ipv4Addr::UNSPECIFIED.into(),
+            SocketAddr::V6(_) => Ipv6Addr::UNSPECIFIED.into(),
+        }));
+        id.bind(net, source, ports)?;
+        if let SocketAddr::V6(remote) = remote {
+            if remote.ip().is_unicast_link_local() {
+                let link = to_int(to_usize(remote.scope_id()));
+                // SAFETY: The id is valid and idle. The core sets this only for an id that it binds.
+                unsafe { (*id.as_ptr()).route.addr.dev_addr.bound_dev_if = link };
+            }
+        }
+        let mut remote = RawAddress::new(remote);
+        // SAFETY: The id and the address are valid; the call copies the address.
         let status = unsafe {
-            c::rdma_resolve_addr(id.as_ptr(), local, remote.as_ptr(), timeout_ms as c_ulong)
+            c::rdma_resolve_addr(
+                id.as_ptr(),
+                ptr::null_mut(),
+                remote.as_ptr(),
+                timeout_ms as c_ulong,
+            )
         };
         to_result(status).map(|()| id).map_err(Reason::unresolved)
     }
@@ -165,6 +213,32 @@ impl Id {
         }
         // SAFETY: The id is bound to a device, which neither changes nor goes away while it lives.
         Ok(unsafe { Device::new((*self.as_ptr()).device, (*self.as_ptr()).port_num) })
+    }
+
+    /// The record of the route, on RoCE. There the client takes the MTU from its own interface.
+    fn roce_path(&self) -> Option<NonNull<c::sa_path_rec>> {
+        let has_route =
+            self.signals.stage() >= Stage::RouteResolved || self.signals.greeting().is_some();
+        (has_route && self.device().ok()?.is_roce())
+            // SAFETY: The id is valid, and the field is set for good once it has a route.
+            .then(|| NonNull::new(unsafe { (*self.as_ptr()).route.path_rec }))?
+    }
+
+    /// The most payload in a packet of the connection, on RoCE.
+    pub(crate) fn roce_mtu(&self) -> Option<usize> {
+        // SAFETY: The record lasts as long as the id.
+        mtu_bytes(unsafe { (*self.roce_path()?.as_ptr()).mtu }.into())
+    }
+
+    /// Has a RoCE connection that is not yet requested use at most [`ETHERNET_MTU`].
+    pub(crate) fn lower_mtu(&mut self) {
+        if let Some(path) = self
+            .roce_path()
+            .filter(|_| self.roce_mtu() > Some(ETHERNET_MTU))
+        {
+            // SAFETY: The record lasts as long as the id, and nothing reads it until the request.
+            unsafe { (*path.as_ptr()).mtu = u8::try_from(c::IB_MTU_1024).unwrap_or(0) };
+        }
     }
 
     pub(crate) fn local(&self) -> Result<SocketAddr> {

@@ -47,6 +47,19 @@ impl Device<'_> {
         unsafe { c::rrs_is_iwarp(self.raw, self.port) }
     }
 
+    pub(super) fn is_roce(&self) -> bool {
+        // SAFETY: The device is valid and has the port.
+        unsafe { c::rrs_is_roce(self.raw, self.port) }
+    }
+
+    /// The most payload in one of the port's packets. Asking may sleep.
+    pub(crate) fn mtu(&self) -> Option<usize> {
+        let mut attr = c::ib_port_attr::default();
+        // SAFETY: The device is valid and has the port.
+        to_result(unsafe { c::ib_query_port(self.raw, self.port, &mut attr) }).ok()?;
+        mtu_bytes(attr.active_mtu)
+    }
+
     pub(super) fn is_soft_roce(&self) -> bool {
         // SAFETY: The device is valid.
         unsafe { c::rrs_driver_id(self.raw) == c::RDMA_DRIVER_RXE }
@@ -79,6 +92,11 @@ impl Device<'_> {
             page_size: PAGE_SIZE,
         }
     }
+}
+
+/// The bytes that an `enum ib_mtu` stands for.
+pub(super) fn mtu_bytes(code: u32) -> Option<usize> {
+    128usize.checked_shl(code)
 }
 
 /// A device between the `add` and `remove` calls of our `ib_client`.

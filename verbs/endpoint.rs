@@ -4,6 +4,7 @@
 
 use super::dma::Direction;
 use super::send_queue::{Operation, SendQueue};
+use super::short_reads::Guard;
 use super::signals::{on_queue_event, Signals};
 use super::{cq, recv_queue::RecvQueue};
 use super::{Access, Adapter, ExposeError, Id, Message, Outgoing, Reason, Region, Window};
@@ -63,8 +64,8 @@ pub(crate) struct Endpoint {
     receives: RecvQueue,
     /// The messages that are left of the [`BUDGET`].
     budget: usize,
-    /// A Read may complete as a success with its data missing; see [`Endpoint::confirm_reads`].
-    doubts_reads: bool,
+    /// For a device on which a Read may complete as a success with its data missing.
+    read_guard: Option<Guard>,
     /// A message was too long for its Receive, which has ended the connection.
     pub(crate) overflowed: bool,
     pub(crate) counters: Counters,
@@ -112,13 +113,16 @@ impl Endpoint {
         // `drop` destroys first.
         let qp = to_result(unsafe { c::rdma_create_qp(id, adapter.pd(), &mut attr) });
         qp.map_err(Reason::at("making the queue pair"))?;
+        let device = adapter.device();
+        let read_sges = device.limits().max_sge_rd.min(config.queues.send_sges);
         let endpoint = Self {
             // SAFETY: The id is valid, and has its queue pair now.
             qp: unsafe { (*id).qp },
             sends,
             receives,
             budget: BUDGET,
-            doubts_reads: adapter.device().is_soft_roce(),
+            read_guard: (device.is_soft_roce())
+                .then(|| Guard::new(read_sges.min(config.transfer_pages))),
             overflowed: false,
             counters: Counters::default(),
             config: *config,
@@ -365,34 +369,45 @@ impl Endpoint {
 
     /// Queues RDMA Reads of `remote` to `offset` in `pages`.
     pub(crate) fn read(&mut self, pages: &[Page], offset: usize, remote: Segment) -> Result {
-        self.transfer(
-            Direction::FromDevice,
-            Span::of_pages(pages, usize::MAX).after(offset),
-            remote,
-        )
+        let Some(guard) = self.read_guard else {
+            return self.transfer(Direction::FromDevice, sink(pages, offset, remote), remote);
+        };
+        guard.split(offset, remote).try_for_each(|(offset, part)| {
+            guard.plant(sink(pages, offset, part));
+            self.transfer(Direction::FromDevice, sink(pages, offset, part), part)
+        })
     }
 
-    /// Sees to it that the last queued request succeeds only if the Reads so far are whole. The
-    /// arguments are those of one of them that was not empty.
+    /// Whether Reads that have completed must be checked with [`Endpoint::has_read`].
+    pub(crate) fn doubts_reads(&self) -> bool {
+        self.read_guard.is_some()
+    }
+
+    /// Whether the [`Endpoint::read`] with these arguments has brought all its data.
+    pub(crate) fn has_read(&self, pages: &[Page], offset: usize, remote: Segment) -> bool {
+        self.read_guard.is_none_or(|guard| {
+            (guard.split(offset, remote)).all(|(at, part)| guard.is_whole(sink(pages, at, part)))
+        })
+    }
+
+    /// Sees to it that the last queued request succeeds only if no response to the Reads so far
+    /// was out of sequence, which covers those that are too short for a marker. The arguments are
+    /// those of one of them that was not empty.
     ///
-    /// When a response is out of sequence, soft-RoCE gives up on the Read, completes it as a
-    /// success, and flushes all later work. So there one byte is read again, which nothing depends
-    /// on. A transfer of no bytes will not do: after one, a soft-RoCE peer cannot repeat a response.
+    /// One byte is read again, which nothing depends on. A transfer of no bytes will not do: after
+    /// one, a soft-RoCE peer cannot repeat a response.
     pub(crate) fn confirm_reads(
         &mut self,
         pages: &[Page],
         offset: usize,
         remote: Segment,
     ) -> Result {
-        match self.doubts_reads {
-            true => self.read(
-                pages,
-                offset,
-                Segment {
-                    length: 1,
-                    ..remote
-                },
-            ),
+        let byte = Segment {
+            length: 1,
+            ..remote
+        };
+        match self.doubts_reads() {
+            true => self.transfer(Direction::FromDevice, sink(pages, offset, byte), byte),
             false => Ok(()),
         }
     }
@@ -431,6 +446,16 @@ impl Endpoint {
     /// Whether the Send Queue has work whose end somebody will hear of.
     pub(crate) fn is_busy(&self) -> bool {
         self.sends.ring.completion_due() || self.sends.blocked
+    }
+
+    /// The memory that is held until the peer's device has taken it, beyond a small reserve.
+    pub(crate) fn outgoing_bytes(&self) -> usize {
+        self.sends.outgoing_bytes()
+    }
+
+    /// Has the next completion of the Send Queue wake the endpoint.
+    pub(crate) fn await_progress(&mut self) {
+        self.sends.starved = true;
     }
 
     /// A number that changes whenever the Send Queue makes progress.
@@ -488,23 +513,19 @@ impl Endpoint {
     }
 }
 
+/// The memory that a Read of `remote` fills.
+fn sink(pages: &[Page], offset: usize, remote: Segment) -> Span<'_> {
+    Span::of_pages(pages, usize::MAX).slice(offset, remote.size())
+}
+
 impl Drop for Endpoint {
     fn drop(&mut self) {
         let id = self.adapter.id.as_ptr();
-        let mut attr = c::ib_qp_attr {
-            qp_state: c::IB_QPS_ERR,
-            ..Default::default()
-        };
-        // SAFETY: The id and its queue pair are valid, and `&mut self` stops all posting. Either
-        // of the first two calls may fail on a connection that is already down. Once the queue
-        // pair is destroyed the device touches nothing, so the fields can free their memory.
+        // SAFETY: The id and its queue pair are valid, and `&mut self` stops all posting. The first
+        // call may fail on a connection that is already down. Once the queue pair is destroyed
+        // the device touches nothing, so the fields can free their memory.
         unsafe {
             c::rdma_disconnect(id);
-            c::ib_modify_qp(
-                self.qp,
-                &mut attr,
-                crate::sys::to_int(c::IB_QP_STATE as usize),
-            );
             self.sends.drain(self.qp, &mut self.counters);
             c::rdma_destroy_qp(id);
             self.adapter.set_quiet();

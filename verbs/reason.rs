@@ -3,7 +3,7 @@
 //! Why a connection ends, or never starts.
 
 use crate::marshal::limits::Shortfall;
-use crate::sys::compat::EADDRNOTAVAIL;
+use crate::sys::compat::{EADDRNOTAVAIL, ENETDOWN, ENETUNREACH};
 use crate::sys::{c, text::Word};
 use core::fmt;
 use kernel::prelude::*;
@@ -11,6 +11,8 @@ use kernel::prelude::*;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Reason {
     NoDevice,
+    /// This end has no route at all.
+    NoNetwork,
     NoRoute,
     NoListener,
     /// With the connection manager's status.
@@ -46,6 +48,7 @@ impl Reason {
     pub(super) fn unresolved(error: Error) -> Self {
         match error {
             ENODEV | EADDRNOTAVAIL | ENOENT => Self::NoDevice,
+            ENETDOWN | ENETUNREACH => Self::NoNetwork,
             ENOMEM => Self::Failed("resolving the address", error),
             _ => Self::NoRoute,
         }
@@ -58,6 +61,7 @@ impl Reason {
         matches!(
             self,
             NoDevice
+                | NoNetwork
                 | NoRoute
                 | TimedOut
                 | DeviceRemoved
@@ -93,6 +97,7 @@ impl fmt::Display for Reason {
         };
         match *self {
             Self::NoDevice => f.write_str("no RDMA device for the route"),
+            Self::NoNetwork => f.write_str("no route to the network"),
             Self::NoRoute => f.write_str("no route or no answer from the neighbour"),
             Self::NoListener => f.write_str("no listener"),
             Self::Rejected(status) => write!(f, "rejected (status {status})"),

@@ -10,7 +10,7 @@ use super::dma::{audit, Direction};
 use super::endpoint::Counters;
 use super::ring::{Ring, SIGNAL_BATCH};
 use super::{mr::Regions, rw::Transfer, Adapter, Config, Outgoing, Reason, Region, Side};
-use crate::sys::{c, count, fifo::Fifo, memory::Effort, time, trace};
+use crate::sys::{c, count, fifo::Fifo, memory::Effort, time, to_int, trace};
 use core::ptr;
 use kernel::{error::to_result, prelude::*, sync::Arc};
 
@@ -51,8 +51,10 @@ pub(super) struct SendQueue {
     awaited: usize,
     /// The last flush left work waiting.
     pub(super) blocked: bool,
-    /// Somebody waits for a Send buffer.
-    starved: bool,
+    /// Somebody waits for a Send buffer, or for any other memory that a completion frees.
+    pub(super) starved: bool,
+    /// The memory of the Sends and Writes in `entries`.
+    outgoing: usize,
     /// The highest number that a failed completion has carried. Only an operation's last request
     /// has its number; the others have 0.
     flushed: Option<u64>,
@@ -79,6 +81,7 @@ impl SendQueue {
             awaited: 0,
             blocked: false,
             starved: false,
+            outgoing: 0,
             flushed: None,
             overtakes_reads: adapter.device().is_iwarp(),
             config: *config,
@@ -130,8 +133,24 @@ impl SendQueue {
         )
     }
 
+    fn outgoing_size(&self, operation: &Operation) -> usize {
+        match operation {
+            Operation::Send(_) => self.config.send_size,
+            Operation::Transfer(transfer) if matches!(transfer.direction, Direction::ToDevice) => {
+                transfer.bytes()
+            }
+            _ => 0,
+        }
+    }
+
+    /// The memory that Sends and Writes hold, beyond as much as the reserve of Send buffers.
+    pub(super) fn outgoing_bytes(&self) -> usize {
+        (self.outgoing).saturating_sub(self.config.send_size.saturating_mul(RESERVED_SENDS))
+    }
+
     /// Queues an operation, for which room has been reserved, and gives its number.
     pub(super) fn push(&mut self, operation: Operation) -> u64 {
+        self.outgoing = self.outgoing.saturating_add(self.outgoing_size(&operation));
         let entry = Entry {
             operation,
             tag: None,
@@ -206,6 +225,7 @@ impl SendQueue {
     ///
     /// The operation must have completed, or be a Send or a transfer that was never posted.
     unsafe fn release(&mut self, qp: *mut c::ib_qp, entry: Entry) -> Option<u32> {
+        self.outgoing = (self.outgoing).saturating_sub(self.outgoing_size(&entry.operation));
         match entry.operation {
             // SAFETY: The invalidation has completed, after the registration before it.
             Operation::Invalidate(region) => unsafe { self.regions.fenced(region) },
@@ -362,18 +382,30 @@ impl SendQueue {
         Ok(None)
     }
 
-    /// Waits for the device to flush the queue, and unmaps the transfers. Their contexts must end
-    /// before the queue pair does; their pages, like all other memory, stay until after it.
+    /// Stops the queue pair, and unmaps the transfers. Their contexts must end before the queue
+    /// pair does; their pages, like all other memory, stay until after it.
     ///
     /// # Safety
     ///
-    /// `qp` must be this queue's queue pair, in the error state. Nothing may be posted later.
+    /// `qp` must be this queue's queue pair. Nothing may be posted later.
     pub(super) unsafe fn drain(&mut self, qp: *mut c::ib_qp, counters: &mut Counters) {
+        let enter = |qp_state| {
+            let mut attr = c::ib_qp_attr {
+                qp_state,
+                ..Default::default()
+            };
+            // SAFETY: The queue pair is valid. Both states can be entered from any other, so this
+            // fails only on a device that has stopped altogether.
+            unsafe { c::ib_modify_qp(qp, &mut attr, to_int(c::IB_QP_STATE as usize)) };
+        };
+        enter(c::IB_QPS_ERR);
         let deadline = time::Moment::now().after(DRAIN_MS);
-        while self.ring.completion_due()
-            && self.flushed < Some(self.ring.signalled())
-            && time::Moment::now() < deadline
-        {
+        while self.ring.completion_due() && self.flushed < Some(self.ring.signalled()) {
+            if time::Moment::now() >= deadline {
+                // A reset discards the work that the device has not flushed.
+                enter(c::IB_QPS_RESET);
+                break;
+            }
             self.cq.wake();
             if self.poll_once(counters) == Ok(false) {
                 time::sleep(1);
@@ -385,8 +417,7 @@ impl SendQueue {
                 .get_mut(index)
                 .map(|entry| &mut entry.operation)
             {
-                // SAFETY: The device has flushed it, or has not for `DRAIN_MS` and is taken for
-                // dead. Should it wake, the pages are still held.
+                // SAFETY: The device has flushed it, or the reset has discarded it.
                 unsafe { transfer.unmap(&self.adapter, qp) };
             }
         }
@@ -452,7 +483,7 @@ impl Chain {
             } else {
                 0
             };
-            last.send_flags = crate::sys::to_int((c::IB_SEND_SIGNALED | fence) as usize);
+            last.send_flags = to_int((c::IB_SEND_SIGNALED | fence) as usize);
             ring.signal();
         }
     }

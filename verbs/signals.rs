@@ -30,6 +30,11 @@ pub(crate) struct Greeting {
     len: usize,
     /// The most RDMA Reads that this end may have outstanding.
     pub(crate) reads: usize,
+    /// Whether the peer issues any itself.
+    pub(crate) reads_us: bool,
+    /// Its retry counts: after silence, and for a receiver that is not ready.
+    pub(crate) retries: (u8, u8),
+    pub(crate) flow_control: bool,
 }
 
 impl Greeting {
@@ -41,6 +46,9 @@ impl Greeting {
             data: [0; 255],
             len: 0,
             reads: param.initiator_depth.into(),
+            reads_us: param.responder_resources != 0,
+            retries: (param.retry_count, param.rnr_retry_count),
+            flow_control: param.flow_control != 0,
         };
         if !param.private_data.is_null() {
             greeting.len = param.private_data_len.into();
@@ -60,7 +68,7 @@ impl Greeting {
 
 pub(crate) struct Signals {
     /// Kicked after every change.
-    pub(super) job: Job,
+    pub(crate) job: Job,
     reason: SetOnce<Reason>,
     stage: Atomic<u32>,
     pub(super) greeting: SetOnce<Greeting>,

@@ -80,6 +80,7 @@ dkms_package() {
 	find . \( -path ./build -o -path ./tools -o -path ./selftests -o -name '.?*' \) -prune -o \
 		\( -name Kbuild -o -name '*.rs' -o -name '*.[ch]' -o -name bindgen_parameters \) -print0 |
 		xargs -0 cp --parents --no-preserve=mode -t "$source"
+	install -Dm644 tools/Cargo.toml "$source/tools/Cargo.toml"
 	sed "s/@VERSION@/$version/" "$here/dkms.conf" >"$source/dkms.conf"
 	install "$here/dkms-build.sh" "$source/"
 	script postinst <<-EOF

@@ -4,6 +4,7 @@
 
 mod auth;
 mod credits;
+mod nfs;
 mod path_health;
 mod path_list;
 mod planner;

@@ -58,6 +58,7 @@ pub(crate) enum Seen {
     FencedWithoutReply,
     StaleKeyUsed,
     ShortRead,
+    SilentShortRead,
     SentAgain,
 }
 

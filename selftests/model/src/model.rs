@@ -52,6 +52,7 @@ mod tree {
         mod call;
         mod dialer;
         mod memreg;
+        mod mtu;
         mod reply;
         mod session;
         mod stats;
@@ -66,10 +67,13 @@ mod tree {
 
     pub(crate) mod server {
         mod connection;
+        mod memory;
+        mod privilege;
         mod read;
         mod receive;
         mod request;
         mod responder;
+        mod roster;
         mod send;
         use crate::stubs::server::*;
 
@@ -91,6 +95,7 @@ mod kernel_crate;
 mod sunrpc;
 use kernel_crate::*;
 
+mod budget;
 mod dice;
 mod run;
 mod setting;

@@ -132,7 +132,7 @@ impl Mount {
                 self.close(xprt);
             } else if !xprt.connected.get() && (more || queued.is_some()) {
                 xprt.connecting.set(true);
-                Client::connect(&self.client, ConnectLock);
+                Client::connect(&self.client, ConnectLock::new());
             } else if let Some(rpc) = queued.filter(|_| !xprt.paused.get()) {
                 self.send(xprt, &rpc);
             } else if more {

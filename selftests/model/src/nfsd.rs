@@ -2,7 +2,8 @@
 
 //! The threads of a server: they accept, check each call, and answer in any order.
 
-use super::{connection::Client, request::Request, responder::Responder};
+use super::connection::{Client, Server};
+use super::{request::Request, responder::Responder};
 use crate::dice::{self, require, Fault};
 use crate::run::Watch;
 use crate::sunrpc::message::{contents, Buffer, Exchange};
@@ -37,12 +38,21 @@ enum Task {
 }
 
 pub(crate) struct Nfsd {
+    server: Arc<Server>,
     listener: Id,
     backlog: std::sync::Arc<Mutex<Vec<Id>>>,
     connections: Vec<Accepted>,
     threads: Vec<Thread>,
     /// Threads make no progress before this.
     stalled_until: Moment,
+}
+
+struct Budgets<'a>(&'a Server);
+
+impl std::fmt::Display for Budgets<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.budgets.report(f)
+    }
 }
 
 impl Nfsd {
@@ -54,6 +64,7 @@ impl Nfsd {
             Ok(())
         };
         Self {
+            server: dice::spared(|| Server::new(Default::default())).expect("no fault"),
             listener: dice::spared(|| Id::listen(&Net, ADDRESS, 1, acceptor, || ()))
                 .expect("no fault"),
             backlog,
@@ -90,7 +101,7 @@ impl Nfsd {
 
     fn accept(&mut self) {
         let (id, service) = (self.backlog.lock().remove(0), Service::new());
-        if let Ok(client) = Client::accept(id, service.clone(), &Net, ADDRESS) {
+        if let Ok(client) = Client::accept(&self.server, id, service.clone(), &Net, ADDRESS) {
             let id = client
                 .link
                 .with(|responder, _| responder.peer.id)
@@ -141,6 +152,9 @@ impl Nfsd {
         if shape.eligible {
             Client::mark_item(notes, shape.head as u32, shape.pages as u32);
         }
+        if dice::one_in(2) {
+            thread.client.peer.service.valid.store(true, Relaxed);
+        }
         thread.client.reply(header, notes, reply.span());
     }
 
@@ -181,5 +195,11 @@ impl Nfsd {
             self.resume(0);
         }
         drop(self.listener);
+        let budgets = format!("{}", Budgets(&self.server));
+        let is_unused = |line: &str| line.ends_with(" used=0 waiting=0");
+        require(
+            budgets.lines().all(is_unused),
+            "part of the budget was leaked",
+        );
     }
 }

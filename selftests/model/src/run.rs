@@ -13,6 +13,9 @@ use std::sync::{LazyLock, Mutex};
 const MAX_MS: u64 = 300_000;
 const MAX_STEPS: usize = 200_000;
 
+/// Held by the test that uses the module's statics.
+pub(crate) static MODULE: Mutex<()> = Mutex::new(());
+
 /// Follows a link, to see that it ends once and for the first reason.
 pub(crate) struct Watch<R: Role> {
     pub(crate) link: Arc<Link<R>>,
@@ -113,7 +116,6 @@ fn work(mount: &mut Mount, nfsd: &mut Nfsd) {
 
 /// Makes the calls of `load` under `plan`. Afterwards the dice still tell what happened.
 pub(crate) fn run(seed: u64, plan: Plan, load: Load) {
-    static MODULE: Mutex<()> = Mutex::new(());
     let _statics = MODULE.lock();
     LazyLock::force(&NOISE);
     dice::start(seed, plan);

@@ -19,6 +19,8 @@ pub(crate) struct Setting {
     pub(crate) late_completions: bool,
     pub(crate) strategy: Strategy,
     pub(crate) credits: [usize; 2],
+    /// The bytes of the server's memory budget.
+    pub(crate) budget: usize,
     pub(crate) calls: usize,
     pub(crate) calls_at_once: usize,
 }
@@ -61,6 +63,7 @@ pub(crate) fn choose(load: Load) {
             or_flood(&[2, 8, 32, 128], 128),
             or_flood(&[4, 32, 128], 128),
         ],
+        budget: or_flood(&[0, 64 << 10, 64 << 20, 64 << 20], 64 << 20),
         calls: load as usize,
         calls_at_once: or_flood(&[1, 4, 16, 100], 128),
     }));

@@ -26,6 +26,10 @@ pub(crate) mod sys {
         to_u32(crate::dice::number(..to_usize(limit).max(1)))
     }
 
+    pub(crate) fn random_u64() -> u64 {
+        crate::dice::number(..) as u64
+    }
+
     pub(crate) mod module {
         use kernel::prelude::*;
 
@@ -197,6 +201,8 @@ pub(crate) mod client {
         constant!(Claim { route() -> Route = Route { local: None, remote: ADDRESS }; });
         constant!(Paths {
             is_used() -> bool = false;
+            are_listed() -> bool = false;
+            moves_sent_calls() -> bool = false;
             traffic_class() -> Option<u8> = None;
             routes(&Net, SocketAddr, Option<IpAddr>) -> Routes = Routes(());
             claim(Route) -> Claim = Claim;
@@ -220,7 +226,6 @@ pub(crate) mod server {
     pub(crate) mod sysctls {
         use crate::marshal::limits::{Device, ServerPlan, Shortfall};
         use crate::{setting, stubs::INLINE};
-        use kernel::{prelude::*, sync::Arc};
 
         #[derive(Default)]
         pub(crate) struct Counter(());
@@ -237,13 +242,12 @@ pub(crate) mod server {
             pub(crate) sq_starve: Counter,
         }
 
-        pub(crate) struct Global;
-        pub(crate) const COUNTERS: Global = Global;
+        pub(crate) fn memory_budget() -> usize {
+            setting::get().budget
+        }
 
-        impl Global {
-            pub(crate) fn get(&self) -> Result<Arc<Counters>> {
-                Arc::new(Counters::default(), GFP_KERNEL)
-            }
+        pub(crate) fn secure_peers() -> usize {
+            1
         }
 
         pub(crate) fn plan(device: &Device, reads: usize) -> Result<ServerPlan, Shortfall> {
@@ -259,10 +263,6 @@ pub(crate) mod server {
         impl Callbacks {
             pub(crate) fn new() -> Self {
                 Self
-            }
-
-            pub(crate) fn are_bound(&self) -> bool {
-                false
             }
 
             pub(crate) fn next_probe(&self, _: Moment) -> Option<u32> {

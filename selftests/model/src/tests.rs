@@ -62,7 +62,7 @@ fn without_faults_every_call_ends_without_a_timer() {
         LocalInvalidation,
         RemoteInvalidation,
     ];
-    explore(Plan::Calm, Load::Long, 60, &wanted);
+    explore(Plan::Calm, Load::Long, 90, &wanted);
 }
 
 #[test]
@@ -81,6 +81,7 @@ fn storms_of_faults() {
         FencedWithoutReply,
         StaleKeyUsed,
         ShortRead,
+        SilentShortRead,
         SentAgain,
     ];
     explore(Plan::Storm, Load::Long, STORMS, &wanted);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Which calls are copied for the security layer.
+//! Which calls are copied, or kept in order, for the security layer.
 
-use crate::marshal::auth::needs_socket_layout;
+use crate::marshal::auth::{is_sequenced, needs_socket_layout};
 
 /// The header of a GSS call with a handle of 4 bytes and a verifier of 8, and one word more.
 fn gss(procedure: u32, service: u32) -> Vec<u32> {
@@ -47,4 +47,14 @@ fn of_other_calls_only_the_null_procedure_is_copied() {
     let mut call = gss(1, 1);
     call[6] = 1;
     assert!(!copied(&call, Some(8)));
+}
+
+#[test]
+fn only_gss_calls_keep_their_order() {
+    let bytes = |words: &[u32]| Vec::from_iter(words.iter().flat_map(|word| word.to_be_bytes()));
+    let mut call = gss(1, 1);
+    assert!(is_sequenced(&bytes(&call)));
+    assert!(!is_sequenced(&bytes(&call[..6])));
+    call[6] = 1;
+    assert!(!is_sequenced(&bytes(&call)));
 }

@@ -35,7 +35,8 @@ enum Step {
     ClientReceives,
     ReverseCall,
     ReverseReply,
-    Second,
+    /// The peer has made a valid call.
+    Raise,
     Drop,
     Reconnect,
 }
@@ -101,7 +102,7 @@ impl Connection {
                 let message = self.to_server.pop_front()?;
                 self.posted -= 1;
                 if let ToServer::Call = message {
-                    self.server.arrived();
+                    assert!(self.server.arrived());
                     self.held += 1;
                 } else {
                     self.reverse -= 1;
@@ -128,7 +129,7 @@ impl Connection {
                 self.reverse_held -= 1;
                 self.to_server.push_back(ToServer::ReverseReply);
             }
-            Step::Second => self.server.second_passed(),
+            Step::Raise => self.server.raise(),
             Step::Drop if self.held > 0 => {
                 self.held -= 1;
                 self.dropped += 1;
@@ -189,7 +190,7 @@ fn schedule(rng: &mut Rng, connection: &mut Connection, steps: &[Step]) {
 fn every_message_finds_a_receive_and_every_call_a_reply() {
     seeded(2000, |rng| {
         let mut connection = any_connection(rng);
-        let steps = [&PROGRESS[..], &[Step::ReverseCall, Step::Second]].concat();
+        let steps = [&PROGRESS[..], &[Step::ReverseCall, Step::Raise]].concat();
         schedule(rng, &mut connection, &steps);
         connection.settle();
         assert_eq!((connection.backlog, connection.client.used()), (0, 0));
@@ -227,24 +228,13 @@ fn a_client_starts_with_one_credit_and_clamps_each_grant() {
     }
 }
 
-/// The grant after `rounds` of `depth` calls at once, with a second between them if `slow`.
-fn grant_after(rounds: usize, depth: usize, slow: bool) -> usize {
-    let mut server = Grant::new(128);
-    for _ in 0..rounds {
-        let calls = depth.min(server.target());
-        (0..calls).for_each(|_| server.arrived());
-        (0..calls).for_each(|_| server.settled());
-        if slow {
-            server.second_passed();
-        }
-    }
-    server.offer(server.receives_wanted())
-}
-
 #[test]
-fn the_grant_grows_only_with_demand() {
-    assert_eq!(grant_after(10_000, 8, true), 16);
-    assert_eq!(grant_after(10, 32, true), 64);
-    assert_eq!(grant_after(10, 1000, true), 128);
-    assert_eq!(grant_after(10_000, 1, false), 128);
+fn the_grant_is_small_until_a_valid_call_and_whole_from_then_on() {
+    let mut server = Grant::new(128);
+    assert_eq!(server.offer(server.receives_wanted()), 16);
+    let mut greedy = server;
+    let tolerated = std::iter::repeat_with(|| greedy.arrived()).take_while(|&fits| fits);
+    assert_eq!(tolerated.count(), 16 + SERVER_REVERSE);
+    server.raise();
+    assert_eq!(server.offer(server.receives_wanted()), 128);
 }

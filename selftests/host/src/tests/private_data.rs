@@ -2,7 +2,8 @@
 
 //! RFC 8797.
 
-use crate::marshal::private_data::Terms;
+use crate::marshal::private_data::{Lineage, Terms};
+use std::num::NonZeroU64;
 
 /// What the C module's client and server send.
 const C_CLIENT: [u8; 8] = [0xf6, 0xab, 0x0e, 0x18, 1, 1, 3, 3];
@@ -66,4 +67,30 @@ fn each_direction_takes_the_smaller_size() {
     let agreed = own.agree(&terms(65536, 4096, true));
     assert_eq!(agreed, terms(4096, 2048, true));
     assert_eq!(own.agree(&Terms::DEFAULT), terms(1024, 1024, false));
+}
+
+#[test]
+fn a_lineage_follows_the_terms_and_disturbs_nobody() {
+    let terms = Terms {
+        send: 8192,
+        receive: 4096,
+        remote_invalidation: true,
+    };
+    for previous in [None, NonZeroU64::new(7)] {
+        let own = NonZeroU64::MAX;
+        let lineage = Lineage { own, previous };
+        let mut data = lineage.encode(&terms).concat();
+        assert_eq!(Lineage::decode(&data[..31]), None);
+        // InfiniBand pads the private data of a request to this.
+        data.resize(56, 0);
+        assert_eq!(
+            (Terms::decode(&data), Lineage::decode(&data)),
+            (terms, Some(lineage))
+        );
+        data[8..].fill(0);
+        assert_eq!(
+            (Terms::decode(&data), Lineage::decode(&data)),
+            (terms, None)
+        );
+    }
 }

@@ -152,6 +152,24 @@ fn chunks_that_are_too_small_leave_no_room() {
 }
 
 #[test]
+fn an_item_that_is_marked_at_its_length_is_placed_without_that() {
+    let message = call(results(&[&[segment(1, 900)][..]], None));
+    // A status, a length and the text. The text's first word may look like a length too.
+    for (marked, text) in [(4, 0x6162_6364), (8, 0x6162_6364), (4, 8), (8, 8)] {
+        let (mut items, reply) = (Items::default(), [0, 8, text, text]);
+        items.push(marked, 8);
+        items.skip_lengths(|offset| reply.get(offset / 4).copied());
+        let response = Response::plan(served(&message, 40).lists, &items, 16, 1024).unwrap();
+        let mut writes = Vec::new();
+        let written = response.writes(|at, part| {
+            writes.push((at, part.length));
+            Ok::<_, ()>(())
+        });
+        assert_eq!((written, writes), (Ok(()), vec![(8, 8)]));
+    }
+}
+
+#[test]
 fn an_item_that_the_encoder_took_back_leaves_its_chunk_unused() {
     let message = call(results(&[&[segment(1, 900)][..]; 3], None));
     let mut items = Items::default();

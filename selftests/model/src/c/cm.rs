@@ -2,7 +2,7 @@
 
 //! The connection manager, and the ways in which a connection breaks.
 
-use super::device::{with_qp, Health, DEVICE};
+use super::device::{with_qp, Health};
 use super::types::*;
 use crate::dice::{self, broken, require, Fault, Seen};
 use crate::setting;
@@ -179,11 +179,7 @@ pub(super) fn cut() {
         }),
         _ => {
             dice::note(Seen::DeadDevice);
-            DEVICE.with_borrow_mut(|device| {
-                let qp = device.qp(qp);
-                qp.health = Health::Dead;
-                qp.sends.clear();
-            });
+            with_qp(qp, |qp| qp.health = Health::Dead);
             send(raw, RDMA_CM_EVENT_DEVICE_REMOVAL);
         }
     }
@@ -330,6 +326,10 @@ macro_rules! inert {
 
 inert! {
     rdma_bind_addr(Raw, *mut sockaddr) -> i32;
+    rdma_set_reuseaddr(Raw, i32) -> i32;
+    rrs_is_roce(*mut ib_device, u32) -> bool;
+    ib_query_port(*mut ib_device, u32, &mut ib_port_attr) -> i32;
+    rrs_totalram_pages() -> usize;
     rdma_set_afonly(Raw, i32) -> i32;
     rdma_set_service_type(Raw, i32) -> ();
     rdma_lock_handler(Raw) -> ();

@@ -45,7 +45,7 @@ pub(super) enum Health {
     Working,
     /// All work is being flushed.
     Failed,
-    /// It touches no memory and gives no completions.
+    /// It gives no completions, but may touch the memory of its work until it is reset.
     Dead,
 }
 
@@ -249,8 +249,14 @@ impl Device {
         }
         let may_end_early = request.is_read() && setting::get().is_soft_roce();
         if may_end_early && dice::strikes_more_often(Fault::Cut, 64) {
-            dice::note(Seen::ShortRead);
-            self.qp(raw).fail();
+            // An acknowledgement has completed it, or a response that was out of sequence.
+            let len: usize = request.holds.iter().map(|hold| hold.len).sum();
+            if len >= 8 && dice::one_in(2) {
+                dice::note(Seen::SilentShortRead);
+            } else {
+                dice::note(Seen::ShortRead);
+                self.qp(raw).fail();
+            }
             return IB_WC_SUCCESS;
         }
         let peer = qp.peer.and_then(|raw| Some((raw, self.qps.get(&raw)?)));

@@ -140,8 +140,12 @@ pub(crate) unsafe fn rdma_create_qp(
     0
 }
 
-pub(crate) fn ib_modify_qp(qp: *mut ib_qp, _: &mut ib_qp_attr, _: i32) {
+pub(crate) fn ib_modify_qp(qp: *mut ib_qp, attr: &mut ib_qp_attr, _: i32) {
     with_qp(qp, |qp| {
+        // One that is flushing goes on with that, as iWARP drivers do.
+        if attr.qp_state == IB_QPS_RESET && qp.health == Health::Dead {
+            qp.sends.clear();
+        }
         qp.ended = true;
         qp.fail();
     });
@@ -180,11 +184,7 @@ fn post<T>(
             let serial = device.next_serial();
             take(device.qp(raw), request, serial);
         }
-        let qp = device.qp(raw);
-        qp.ended = fails;
-        if qp.health == Health::Dead {
-            qp.sends.clear();
-        }
+        device.qp(raw).ended = fails;
     });
     if fails && taken > 0 {
         dice::note(partial);

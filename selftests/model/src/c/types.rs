@@ -89,15 +89,18 @@ structures! {
     ib_wc { __bindgen_anon_1: numbered, status: u32, byte_len: u32, wc_flags: c_int, ex: keyed }
     rdma_rw_ctx { nr_ops: usize, chain: *mut super::rw::Chain }
 
-    rdma_addr { src_addr: sockaddr, dst_addr: sockaddr }
-    rdma_route { addr: rdma_addr }
+    ib_port_attr { active_mtu: u32 }
+    sa_path_rec { mtu: u8 }
+    rdma_dev_addr { bound_dev_if: c_int }
+    rdma_addr { src_addr: sockaddr, dst_addr: sockaddr, dev_addr: rdma_dev_addr }
+    rdma_route { addr: rdma_addr, path_rec: *mut sa_path_rec }
     rdma_cm_id {
         device: *mut ib_device, port_num: u32, context: *mut c_void, qp: *mut ib_qp,
         event_handler: rdma_cm_event_handler, route: rdma_route
     }
     rdma_conn_param {
         private_data: *const c_void, private_data_len: u8, responder_resources: u8,
-        initiator_depth: u8, retry_count: u8, rnr_retry_count: u8
+        initiator_depth: u8, flow_control: u8, retry_count: u8, rnr_retry_count: u8
     }
     event_param { conn: rdma_conn_param }
     rdma_cm_event { event: u32, status: c_int, param: event_param }
@@ -122,6 +125,7 @@ constants!(0;
     RDMA_CM_EVENT_DISCONNECTED RDMA_CM_EVENT_DEVICE_REMOVAL RDMA_CM_EVENT_ADDR_CHANGE
 );
 constants!(0; RDMA_DRIVER_UNKNOWN RDMA_DRIVER_RXE);
+constants!(0; IB_QPS_RESET IB_QPS_ERR);
 constants!(0; DMA_TO_DEVICE DMA_FROM_DEVICE);
 constants!(0; IB_MR_TYPE_MEM_REG IB_MR_TYPE_SG_GAPS);
 
@@ -135,7 +139,7 @@ constants!(1; IB_DEVICE_MEM_MGT_EXTENSIONS IBK_SG_GAPS_REG);
 
 // The model does not look at these.
 constants!(1;
-    IB_SIGNAL_REQ_WR IB_QPT_RC IB_QPS_ERR IB_QP_STATE IB_CM_REJ_INVALID_SERVICE_ID RRS_GFP_KERNEL
+    IB_SIGNAL_REQ_WR IB_QPT_RC IB_MTU_1024 IB_QP_STATE IB_CM_REJ_INVALID_SERVICE_ID RRS_GFP_KERNEL
     RRS_GFP_NOWAIT RRS_GFP_ZERO PF_MEMALLOC PF_MEMALLOC_NOIO WQ_HIGHPRI WQ_PERCPU WQ_UNBOUND
     WQ_MEM_RECLAIM
 );

@@ -197,16 +197,35 @@ impl Xprt {
         true
     }
 
+    pub(crate) fn reserves_port(&self) -> bool {
+        true
+    }
+
     pub(crate) fn set_max_payload(&self, bytes: usize) {
         XPRT.with(|xprt| xprt.max_payload.set(bytes));
     }
 }
 
-pub(crate) struct ConnectLock;
+#[derive(Clone, Copy)]
+pub(crate) struct Asker {
+    pub(crate) patient: bool,
+    pub(crate) needs_network: bool,
+    pub(crate) default_timeouts: bool,
+}
+
+pub(crate) struct ConnectLock {
+    pub(crate) asker: Asker,
+}
 
 impl ConnectLock {
-    pub(crate) fn is_patient(&self) -> bool {
-        true
+    /// For an RPC of a hard mount.
+    pub(crate) fn new() -> Self {
+        let asker = Asker {
+            patient: true,
+            needs_network: false,
+            default_timeouts: true,
+        };
+        Self { asker }
     }
 
     pub(crate) fn is_wanted(&self) -> bool {
@@ -267,6 +286,10 @@ pub(crate) trait Transport: Sized {
 pub(crate) struct Callback;
 
 impl Callback {
+    pub(crate) fn can_take(_: &[u8]) -> bool {
+        true
+    }
+
     pub(crate) fn new(_: &[u8], _: &Arc<Atomic<usize>>) -> Result<KBox<Self>> {
         broken("the server made a callback")
     }

@@ -11,6 +11,7 @@ use std::sync::Arc;
 pub(crate) struct Service {
     pub(crate) readable: Arc<Atomic<bool>>,
     pub(crate) closing: Arc<Atomic<bool>>,
+    pub(crate) valid: Arc<Atomic<bool>>,
     pub(crate) max_message: usize,
 }
 
@@ -20,12 +21,17 @@ impl Service {
         Self {
             readable: flag(),
             closing: flag(),
+            valid: flag(),
             max_message: 1 << 20,
         }
     }
 
     pub(crate) fn set_readable(&self, waiting: bool) {
         self.readable.store(waiting, Relaxed);
+    }
+
+    pub(crate) fn peer_is_valid(&self) -> bool {
+        self.valid.load(Relaxed)
     }
 
     pub(crate) fn close(&self) {
@@ -58,7 +64,7 @@ pub(crate) type Held<C> = C;
 pub(crate) struct Incoming<'a, C>(pub(crate) &'a mut Option<KBox<C>>);
 
 impl<C> Incoming<'_, C> {
-    pub(crate) fn deliver(&mut self, context: KBox<C>) {
+    pub(crate) fn deliver(&mut self, context: KBox<C>, _privileged: bool) {
         *self.0 = Some(context);
     }
 }
