@@ -9,7 +9,7 @@
 //! While less than half is in use an account keeps what it has had, so that a warm connection takes
 //! no shared lock.
 
-use crate::sys::work::Job;
+use crate::sys::{memory::Scope, work::Job};
 use core::{fmt, net::IpAddr};
 use kernel::{
     prelude::*,
@@ -133,6 +133,8 @@ pub(crate) struct Account {
 
 impl Account {
     pub(crate) fn open(budget: &Arc<Budget>, owner: Owner, job: &Job) -> Result<Self> {
+        // Connections take this lock on the way of writeback.
+        let _scope = Scope::no_io();
         let ledger = &mut *budget.ledger.lock();
         let accounts = ledger.accounts.saturating_add(1);
         (ledger.waiters).reserve(accounts.saturating_sub(ledger.waiters.len()), GFP_KERNEL)?;

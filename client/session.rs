@@ -33,6 +33,9 @@ const GRACE_MS: u32 = 240;
 /// a new connection gets the credit back.
 const ABANDONED_MS: u32 = 60_000;
 
+/// A call is also abandoned when it is encoded again. Its connection has then ended within this time.
+const RESEND_MS: u32 = 5000;
+
 /// How long new calls are held back for a move to another path.
 const DRAIN_MS: u32 = 2000;
 
@@ -327,7 +330,8 @@ impl Role for Session {
         let (mut ties, mut only_small) = (false, false);
         while let Some(mut call) = self.calls.pop() {
             let unanswered = call.reply.is_none();
-            ties |= unanswered && call.runs_once;
+            let is_dead = |since| Moment::now().since(since) >= RESEND_MS;
+            ties |= unanswered && call.runs_once && !call.abandoned.is_some_and(is_dead);
             only_small |= unanswered && self.sizes.may_explain(call.payload, call.room.pages);
             // The queue pair is gone, so this only gives the memory back to the CPU.
             call.window = Window::default();

@@ -8,7 +8,7 @@ const PROCEDURE: usize = 20;
 const FLAVOUR: usize = 24;
 const CREDENTIAL: usize = 28;
 const GSS_SERVICE: usize = 44;
-const RPCSEC_GSS: u32 = 6;
+pub(super) const RPCSEC_GSS: u32 = 6;
 const SERVICE_NONE: u32 = 1;
 
 /// Whether a call must be copied to pages of its own. `word` gives the word at an offset, and

@@ -2,7 +2,8 @@
 
 //! The little that the transport has to know of NFS's procedures.
 
-use super::xdr::{word_at, UNIT};
+use super::auth::RPCSEC_GSS;
+use super::xdr::{padded, word_at, UNIT};
 
 /// The bytes of an RPC call up to and with its procedure.
 pub(crate) const CALL_START: usize = 6 * UNIT;
@@ -29,4 +30,29 @@ pub(crate) fn is_repeatable(rpc: &[u8]) -> bool {
         callee(rpc),
         Some((_, _, 0) | (NFS, 3, 1 | 3..=6 | 16..=21) | (NFS_ACL, 3, 1))
     )
+}
+
+/// Whether `rpc` calls NFSv4's COMPOUND.
+pub(crate) fn is_compound(rpc: &[u8]) -> bool {
+    callee(rpc) == Some((NFS, 4, 1))
+}
+
+/// Whether the reply to a COMPOUND shows that the server knows the client: it has accepted the call,
+/// and has either authenticated it or found its session. `word` gives the word at an offset.
+pub(crate) fn knows_client(word: impl Fn(usize) -> Option<u32>) -> Option<bool> {
+    const SEQUENCE: u32 = 53;
+    let after = |opaque: usize| {
+        let len = usize::try_from(word(opaque)?).ok()?;
+        (opaque.checked_add(UNIT)?).checked_add(padded(len))
+    };
+    let body = after(4 * UNIT)?;
+    if (word(2 * UNIT)?, word(body)?) != (0, 0) {
+        return Some(false);
+    }
+    if word(3 * UNIT)? == RPCSEC_GSS {
+        return Some(true);
+    }
+    // The results follow a status and a tag, and start with their number.
+    let first = after(body.checked_add(2 * UNIT)?)?.checked_add(UNIT)?;
+    Some((word(first)?, word(first.checked_add(UNIT)?)?) == (SEQUENCE, 0))
 }

@@ -44,7 +44,7 @@ pub(super) struct Client {
 /// The client chooses the MTU of a RoCE connection, and a device drops packets beyond its own.
 fn check_mtu(id: &Id, address: SocketAddr) -> Option<()> {
     let (path, device) = (id.roce_mtu()?, id.device().ok()?);
-    let own = device.mtu().filter(|&own| own < path)?;
+    let own = device.roce_mtu().filter(|&own| own < path)?;
     log::server(format_args!(
         "{address} has chosen an RDMA MTU of {path}, but that of {} is {own}; large messages will be lost",
         device.name()

@@ -66,6 +66,9 @@ impl Responder {
                 "the device completed a Read without all its data",
             ));
         }
+        if !self.memory.is_proven() {
+            endpoint.trim();
+        }
         // Only now can it be seen whether a long call is the one that its header announced.
         let is_announced = request.shape.arrangement != Arrangement::Whole || {
             let mut start = [0; 2 * UNIT];

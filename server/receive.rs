@@ -4,7 +4,6 @@
 
 use super::request::Shape;
 use super::responder::Responder;
-use crate::marshal::auth::is_sequenced;
 use crate::marshal::header::{xid_of, Defect};
 use crate::marshal::layout::{judge, Arrangement, Verdict};
 use crate::sys::{memory::Effort, trace};
@@ -49,9 +48,8 @@ impl Responder {
         match judge(bytes, self.peer.service.max_message) {
             Verdict::Call(call) => {
                 trace::svcrdma_decode_rqst(conn, xid_of(bytes), bytes.len());
-                let shape = Shape::of(&call, self.terms.send);
-                let in_order = is_sequenced(call.inline);
-                return self.admit(message, shape, in_order);
+                let shape = Shape::of(&call, self.terms.send, self.memory.is_proven());
+                return self.admit(message, shape);
             }
             Verdict::ReverseReply { credits, rpc } => {
                 self.callbacks.answered(xid_of(bytes), credits, rpc)
@@ -66,7 +64,7 @@ impl Responder {
         result.map_err(Reason::at("refusing a call"))
     }
 
-    fn admit(&mut self, message: Message, shape: Shape, in_order: bool) -> Result<(), Reason> {
+    fn admit(&mut self, message: Message, shape: Shape) -> Result<(), Reason> {
         if !self.grant.arrived() {
             return Err(Reason::Other("the client has overrun its credits"));
         }
@@ -75,7 +73,7 @@ impl Responder {
             .take(Effort::Wait)
             .map_err(Reason::at("taking a call"))?;
         request.begin(message, shape);
-        let overtakes = !in_order || (self.waiting.is_empty() && self.fetching.is_empty());
+        let overtakes = !shape.in_order || (self.waiting.is_empty() && self.fetching.is_empty());
         match shape.arrangement {
             Arrangement::Inline if overtakes => self.make_ready(request),
             // Each queue has room for all the calls that are tolerated.

@@ -3,9 +3,9 @@
 //! A call, from its arrival until nfsd has finished with it.
 
 use crate::buffer::Pages;
-use crate::marshal::header::xid_of;
 use crate::marshal::layout::{Arrangement, Call};
 use crate::marshal::respond::Items;
+use crate::marshal::{auth::is_sequenced, header::xid_of, nfs::is_compound};
 use crate::sunrpc::{Context, Parts};
 use crate::sys::span::Span;
 use crate::verbs::Message;
@@ -26,6 +26,8 @@ pub(super) struct Notes {
     pub(super) items: Items,
     /// Its credit has been given back.
     pub(super) settled: bool,
+    /// It is a COMPOUND from a peer that has made no valid call.
+    pub(super) may_prove: bool,
 }
 
 /// Where the RPC call is.
@@ -33,6 +35,9 @@ pub(super) struct Notes {
 pub(super) struct Shape {
     /// It has this many of the message's last bytes.
     inline: usize,
+    /// It must not overtake earlier calls.
+    pub(super) in_order: bool,
+    may_prove: bool,
     pub(super) arrangement: Arrangement,
     pub(super) sink_size: usize,
     /// The most data that its reply is likely to have.
@@ -40,11 +45,15 @@ pub(super) struct Shape {
 }
 
 impl Shape {
-    /// The shape of `call`, on a connection whose replies have `threshold` bytes inline.
-    pub(super) fn of(call: &Call<'_>, threshold: usize) -> Self {
+    /// The shape of `call`, on a connection whose replies have `threshold` bytes inline. The size
+    /// of a chunk for the reply is believed only of a `proven` peer.
+    pub(super) fn of(call: &Call<'_>, threshold: usize, proven: bool) -> Self {
         let chunk = call.lists.writes.chunks().next().or(call.lists.reply);
+        let chunk = chunk.filter(|_| proven);
         Self {
             inline: call.inline.len(),
+            in_order: is_sequenced(call.inline),
+            may_prove: !proven && is_compound(call.inline),
             arrangement: call.arrangement,
             sink_size: call.sink_size,
             result_size: chunk.map_or(threshold, |chunk| chunk.size()),
@@ -56,7 +65,7 @@ impl Request {
     pub(super) fn begin(&mut self, message: Message, shape: Shape) {
         (self.message, self.shape) = (Some(message), shape);
         self.notes.items.clear();
-        self.notes.settled = false;
+        (self.notes.settled, self.notes.may_prove) = (false, shape.may_prove);
     }
 
     pub(super) fn bytes(&self) -> &[u8] {

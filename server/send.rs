@@ -6,7 +6,7 @@ use super::request::Notes;
 use super::responder::Responder;
 use crate::marshal::header::{xid_of, Body, Header, Prefix, MIN_SIZE, VERSION};
 use crate::marshal::respond::{Items, NoRoom, Response};
-use crate::marshal::xdr::word;
+use crate::marshal::{nfs::knows_client, xdr::word};
 use crate::sys::{memory::Effort, span::Span, trace};
 use crate::verbs::Endpoint;
 use kernel::prelude::*;
@@ -61,7 +61,9 @@ impl Responder {
             return Ok(());
         }
         self.settle(notes);
-        if !self.memory.is_proven() && self.peer.service.peer_is_valid() {
+        // A connection may begin with a lease renewal, which uses no file handle.
+        let is_known = || notes.may_prove && knows_client(|at| reply.word(at)) == Some(true);
+        if !self.memory.is_proven() && (self.peer.service.peer_is_valid() || is_known()) {
             self.trust(endpoint);
         }
         let result = match header.len() == MIN_SIZE

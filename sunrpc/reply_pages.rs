@@ -58,9 +58,12 @@ impl ReplyPages {
             if (*reply).page_len > 0 && end <= (*rqst).rq_page_end {
                 next = next.max(end);
             }
-            // The pages that a deferred call holds are another thread's, which has written to them.
-            if next <= first || next > (*rqst).rq_page_end || !(*rqst).rq_deferred.is_null() {
+            if next <= first || next > (*rqst).rq_page_end {
                 return;
+            }
+            // The pages that a deferred call holds are another thread's, which has written to them.
+            if !(*rqst).rq_deferred.is_null() {
+                self.0.clear();
             }
             // This has the pages that a READ has displaced.
             c::rrs_svc_release_displaced(rqst);

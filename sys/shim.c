@@ -139,6 +139,8 @@ void rrs_next_key(struct ib_mr *mr) { ib_update_fast_reg_key(mr, ib_inc_rkey(mr-
 int rrs_device_node(struct ib_device *dev) { return ibdev_to_node(dev); }
 bool rrs_is_iwarp(struct ib_device *dev, u32 port) { return rdma_protocol_iwarp(dev, port); }
 bool rrs_is_roce(struct ib_device *dev, u32 port) { return rdma_protocol_roce(dev, port); }
+enum ib_mtu rrs_roce_mtu(struct net_device *dev) { return iboe_get_mtu(READ_ONCE(dev->mtu)); }
+void rrs_dev_put(struct net_device *dev) { dev_put(dev); }
 enum rdma_driver_id rrs_driver_id(struct ib_device *dev) { return dev->ops.driver_id; }
 u32 rrs_first_port(struct ib_device *dev) { return rdma_start_port(dev); }
 

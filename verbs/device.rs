@@ -5,7 +5,7 @@
 use crate::marshal::limits;
 use crate::sys::module::{Latch, Loading};
 use crate::sys::{c, text::Text, text::Word, to_usize};
-use core::{fmt, marker::PhantomData};
+use core::{fmt, marker::PhantomData, ptr::NonNull};
 use kernel::{error::to_result, page::PAGE_SIZE, prelude::*, sync::global_lock, types::Opaque};
 
 /// One port of a device that stays registered during `'a`.
@@ -52,12 +52,16 @@ impl Device<'_> {
         unsafe { c::rrs_is_roce(self.raw, self.port) }
     }
 
-    /// The most payload in one of the port's packets. Asking may sleep.
-    pub(crate) fn mtu(&self) -> Option<usize> {
-        let mut attr = c::ib_port_attr::default();
+    /// The most payload that a RoCE packet can have on the port's interface. Asking the driver
+    /// would take the RTNL lock.
+    pub(crate) fn roce_mtu(&self) -> Option<usize> {
         // SAFETY: The device is valid and has the port.
-        to_result(unsafe { c::ib_query_port(self.raw, self.port, &mut attr) }).ok()?;
-        mtu_bytes(attr.active_mtu)
+        let interface = NonNull::new(unsafe { c::ib_device_get_netdev(self.raw, self.port) })?;
+        // SAFETY: That has taken a reference.
+        let code = unsafe { c::rrs_roce_mtu(interface.as_ptr()) };
+        // SAFETY: The reference is ours.
+        unsafe { c::rrs_dev_put(interface.as_ptr()) };
+        mtu_bytes(code)
     }
 
     pub(super) fn is_soft_roce(&self) -> bool {

@@ -65,10 +65,10 @@ impl Guard {
         };
     }
 
-    /// Whether data has replaced the marker.
+    /// Whether data has replaced the marker. Its first byte may have been read again on its own.
     pub(super) fn is_whole(&self, sink: Span<'_>) -> bool {
         let mut end = [0; MARKER];
         let last = sink.after(sink.len().saturating_sub(MARKER));
-        last.read(&mut end) < MARKER || end != self.marker
+        last.read(&mut end) < MARKER || end[1..] != self.marker[1..]
     }
 }

@@ -82,7 +82,7 @@ more)
 	mutant 'no confirmation of the Reads of soft-RoCE' verbs/endpoint.rs \
 		'match self.doubts_reads()' 'match false' 'a call has the wrong bytes'
 	mutant 'no look at the end of a Read of soft-RoCE' verbs/short_reads.rs \
-		'end != self.marker' true 'a call has the wrong bytes'
+		'end[1..] != self.marker[1..]' true 'a call has the wrong bytes'
 	mutant 'no reset of a queue pair that does not flush' verbs/send_queue.rs \
 		'enter(c::IB_QPS_RESET);' '' 'memory was unmapped while posted work could reach it'
 	mutant 'no stop to posting after a failure' verbs/endpoint.rs \

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Which calls may run twice.
+//! Which calls may run twice, and which replies show a known client.
 
-use crate::marshal::nfs::is_repeatable;
+use crate::marshal::nfs::{is_repeatable, knows_client};
 
 fn repeatable(program: u32, version: u32) -> Vec<u32> {
     let call = |procedure| [1, 0, 2, program, version, procedure].map(u32::to_be_bytes);
@@ -18,4 +18,20 @@ fn only_calls_that_change_nothing_are_repeatable() {
     );
     assert_eq!(repeatable(100_227, 3), [0, 1]);
     assert_eq!(repeatable(100_003, 4), [0]);
+}
+
+#[test]
+fn only_a_session_or_a_gss_context_shows_a_known_client() {
+    let knows = |words: &[u32]| knows_client(|at| words.get(at / 4).copied()) == Some(true);
+    // Accepted, with a tag of one byte and one result: SEQUENCE has succeeded.
+    let renewal = [9, 1, 0, 0, 0, 0, 0, 1, 0x6100_0000, 1, 53, 0];
+    assert!(knows(&renewal));
+    // Denied; garbage arguments; a false tag length; EXCHANGE_ID; a bad session.
+    for (index, value) in [(2, 1), (5, 4), (7, u32::MAX), (10, 42), (11, 10_052)] {
+        let mut reply = renewal;
+        reply[index] = value;
+        assert!(!knows(&reply), "word {index}");
+    }
+    assert!((0..renewal.len()).all(|len| !knows(&renewal[..len])));
+    assert!(knows(&[9, 1, 0, 6, 4, 7, 0]) && !knows(&[9, 1, 0, 6, 4, 7, 4]));
 }

@@ -317,6 +317,10 @@ pub(crate) fn rrs_driver_id(_: *mut ib_device) -> u32 {
     }
 }
 
+pub(crate) fn ib_device_get_netdev(_: *mut ib_device, _: u32) -> *mut net_device {
+    null_mut()
+}
+
 /// Defines functions that do nothing and give 0.
 macro_rules! inert {
     ($($name:ident($($argument:ty),*) -> $result:ty;)*) => {
@@ -328,7 +332,8 @@ inert! {
     rdma_bind_addr(Raw, *mut sockaddr) -> i32;
     rdma_set_reuseaddr(Raw, i32) -> i32;
     rrs_is_roce(*mut ib_device, u32) -> bool;
-    ib_query_port(*mut ib_device, u32, &mut ib_port_attr) -> i32;
+    rrs_roce_mtu(*mut net_device) -> u32;
+    rrs_dev_put(*mut net_device) -> ();
     rrs_totalram_pages() -> usize;
     rdma_set_afonly(Raw, i32) -> i32;
     rdma_set_service_type(Raw, i32) -> ();

@@ -31,6 +31,7 @@ macro_rules! constants {
 
 pub(crate) type page = u8;
 pub(crate) type sockaddr = u8;
+pub(crate) type net_device = u8;
 pub(crate) type ib_cq = u8;
 pub(crate) type ib_qp = u8;
 pub(crate) type workqueue_struct = u8;
@@ -89,7 +90,6 @@ structures! {
     ib_wc { __bindgen_anon_1: numbered, status: u32, byte_len: u32, wc_flags: c_int, ex: keyed }
     rdma_rw_ctx { nr_ops: usize, chain: *mut super::rw::Chain }
 
-    ib_port_attr { active_mtu: u32 }
     sa_path_rec { mtu: u8 }
     rdma_dev_addr { bound_dev_if: c_int }
     rdma_addr { src_addr: sockaddr, dst_addr: sockaddr, dev_addr: rdma_dev_addr }
