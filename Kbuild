@@ -8,7 +8,7 @@ clean-files  := sys/generated.rs
 ccflags-y    += -I$(src)/sys
 
 # The module, the packages and the tools have one version.
-rrs_version  := $(shell sed -n 's/^version = "\(.*\)"/\1/p' $(src)/tools/Cargo.toml)
+rrs_version  := $(shell sed -n 's/^version = "\(.*\)"/\1/p' $(dir $(lastword $(MAKEFILE_LIST)))tools/Cargo.toml)
 CFLAGS_sys/shim.o += -DRRS_VERSION='"$(rrs_version)"'
 
 # DMA_AUDIT=1 checks every use of a DMA mapping; see Documentation/strategies.md. Kernels that are

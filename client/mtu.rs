@@ -10,15 +10,6 @@ use super::transport::Loss;
 use crate::sys::log;
 use crate::verbs::{Reason, ETHERNET_MTU};
 
-/// The connections in a row that must have carried only small messages.
-const STRIKES: u32 = 2;
-
-/// A connection that large packets end has lasted while the device repeated them.
-const MIN_LIFETIME_MS: u32 = 1000;
-
-/// After a connection that has lasted this long, the path is given another chance.
-const FORGET_MS: u32 = 60_000;
-
 /// The largest RDMA MTU.
 const MAX_MTU: usize = 4096;
 
@@ -45,6 +36,7 @@ impl Sizes {
 pub(super) struct MtuWatch {
     /// The MTU of the last connection, on RoCE.
     pub(super) last: Option<usize>,
+    /// The connections in a row on this route that have carried only small messages.
     suspect: Option<(Route, u32)>,
 }
 
@@ -53,25 +45,21 @@ impl MtuWatch {
         (self.suspect.filter(|suspect| suspect.0 == route)).map_or(0, |(_, strikes)| strikes)
     }
 
+    /// Where small packets do not help, the cause is another, so they are tried ever more rarely.
     pub(super) fn needs_small_packets(&self, route: Route) -> bool {
-        self.strikes(route) >= STRIKES
+        let strikes = self.strikes(route);
+        strikes > 1 && strikes.is_power_of_two()
     }
 
     pub(super) fn note(&mut self, loss: &Loss) {
         // If the packets were the server's, its device gives up first.
-        let timed_out = loss.lifetime >= MIN_LIFETIME_MS
-            && (loss.reason.blames_path() || loss.reason == Reason::Disconnected);
+        let fits = loss.reason.blames_path() || loss.reason == Reason::Disconnected;
+        let strikes = self.strikes(loss.route).saturating_add(1);
+        self.suspect = (fits && loss.only_small).then_some((loss.route, strikes));
         let large = self.last.filter(|&mtu| mtu > ETHERNET_MTU);
-        let Some(mtu) = large.filter(|_| timed_out && loss.only_small) else {
-            if large.is_some() || loss.lifetime >= FORGET_MS {
-                self.suspect = None;
-            }
-            return;
-        };
-        self.suspect = Some((loss.route, self.strikes(loss.route).saturating_add(1)));
-        if self.needs_small_packets(loss.route) {
+        if let Some(mtu) = large.filter(|_| self.needs_small_packets(loss.route)) {
             log::client(format_args!(
-                "{}: only small messages get through; lowering the RDMA MTU from {mtu} to {ETHERNET_MTU}. Check the MTU of the server and the switches",
+                "{}: only small messages get through; lowering the RDMA MTU from {mtu} to {ETHERNET_MTU}, in case the server or a switch has a smaller one",
                 loss.route
             ));
         }
