@@ -49,6 +49,14 @@ if [[ $CASE == silent ]]; then
 	mend
 	healthy "$SERVER"
 
+	# A server whose MTU is the smaller. Calls reach it, but its replies are too large to leave.
+	nft delete table ip switch
+	ip link set eth0 mtu 9000
+	server ip link set eth0 mtu 1500
+	finds mtu 'the server or a switch has a smaller MTU' -W $((2 * SLOW)) "$SERVER"
+	mend
+	healthy "$SERVER"
+
 	server_sh 'nfsd_stop; rdma_del; nft "add table ip wall
 		add chain ip wall in { type filter hook input priority 0; }
 		add rule ip wall in udp dport 4791 reject"'
@@ -63,11 +71,22 @@ ip address add "$alias/24" dev eth0
 json=$(rpcrdma doctor --json "$SERVER")
 echo "$json"
 expect "the order of the checks" "$(jq -r '.checks[].check, .fault' <<<"$json" | uniq | xargs)" = \
-	"module device limits route mtu listener call null"
+	"module device limits route mtu listener call export null"
 expect_match module "$json" "$(module_live), the (Rust|C) module, is live"
-expect_match "the server, by itself" "$(server rpcrdma doctor)" 'nfsd listens for RDMA on port 20049'
+expect_match "the server, by itself" "$(server rpcrdma doctor)" 'nfsd listens for RDMA on port 20049.(ok|note) +secure '
 expect "paths from two sources" "$(rpcrdma doctor -s "$CLIENT,$alias" "$SERVER" | grep -c '^ok *listener')" -eq 2
-healthy "[$SERVER6]:20049"
+healthy "[$SERVER6]:20049:/"
+
+# As in fstab. The export is the NFSv4 root, so only NFSv3 knows it by its path.
+expect_match export "$(rpcrdma doctor "$SERVER:$EXPORT")" "ok +export +$EXPORT is exported to $CLIENT, by NFSv3"
+finds export "does not export /mistyped to $CLIENT .*it has $EXPORT" "$SERVER:/mistyped"
+server_sh "exportfs -ua; exportfs -o fsid=0 192.0.2.9:$EXPORT"
+finds export "exports nothing to $CLIENT" "$SERVER"
+server exportfs -r
+healthy "$SERVER"
+
+expect_match "root's port" "$(rpcrdma ping -c 1 "$SERVER:$EXPORT")" "GETATTR $EXPORT from port [56][0-9]{2}: status 0"
+rpcrdma ping -c 1 --json --noresvport "[$SERVER6]:$EXPORT" | jq -e '.source_port >= 1024 and .getattr_status == 0'
 
 if [[ $CLIENT_MODULE == rs ]]; then
 	sysctl_set rdma_slot_table_entries 20
@@ -80,9 +99,8 @@ fi
 # Link 2 is not set up.
 finds route "no route to $(address server 2)" "$(address server 2)"
 
-finds listener "nothing listens for RDMA on $SERVER:20050" "$SERVER:20050"
-mend
-healthy "$SERVER:20050"
+finds listener "nothing listens for RDMA on $SERVER:20094, but port 20049 answers" "$SERVER:20094"
+expect "the fix for a mistyped port" "$fix" = "fix: rpcrdma doctor $SERVER:20049"
 
 ip route add "$SERVER" dev eth0 mtu 1500
 finds mtu 'the route has MTU 1500' "$SERVER"
@@ -118,3 +136,12 @@ module_unload
 server prove_server
 server_sh 'nfsd_stop; rpc.nfsd 2'
 expect_match "nfsd without RDMA" "$(server rpcrdma doctor || true)" 'FAULT listener +nfsd runs here, but has no RDMA listener'
+
+# Without NFSv4.0 the export is asked for in a session.
+server_sh 'nfsd_stop; rpc.nfsd -N 4.0 2'
+module_load "$CLIENT_MODULE"
+finds listener 'nor on the usual port' "$SERVER:20094"
+finds listener "nothing listens for RDMA on $SERVER:20049" "$SERVER"
+mend
+expect_match session "$(rpcrdma doctor "$SERVER")" 'ok +export .*by NFSv4'
+expect "clients left on the server" "$(server ls /proc/fs/nfsd/clients)" = ''

@@ -72,21 +72,39 @@ fn call(stream: &mut TcpStream, what: [u32; 3], arguments: &Encoder) -> Check<Ve
     Ok(input.rest().to_vec())
 }
 
+/// Asks rpcbind; 0 if there is none. Its version 2 knows only the port for IPv4.
+fn mountd_port(rpcbind: &mut TcpStream, ipv6: bool) -> Check<u16> {
+    // GETPORT in version 2, and GETADDR in version 3.
+    const GET: u32 = 3;
+    const TCP: u32 = 6;
+    let mut wanted = Encoder::new();
+    wanted.words(&[MOUNT, 3]);
+    if !ipv6 {
+        let reply = call(rpcbind, [PORTMAP, 2, GET], wanted.words(&[TCP, 0]))?;
+        return Ok(Decoder::new(&reply).u32()?.try_into()?);
+    }
+    wanted.opaque(b"tcp6").opaque(b"").opaque(b"");
+    let reply = call(rpcbind, [PORTMAP, 3, GET], &wanted)?;
+    // A universal address ends with the two bytes of the port.
+    let address = String::from_utf8_lossy(Decoder::new(&reply).opaque()?);
+    let mut parts = address.rsplit('.');
+    Ok(match (parts.next(), parts.next()) {
+        (Some(low), Some(high)) => u16::from_be_bytes([high.parse()?, low.parse()?]),
+        _ => 0,
+    })
+}
+
 /// A connection to a server's mountd.
 pub struct Mountd(TcpStream);
 
 impl Mountd {
     /// Finds it through rpcbind. The port of `server` is not used.
     pub fn connect(mut server: SocketAddr, timeout: Duration) -> Check<Self> {
-        const GETPORT: u32 = 3;
-        const TCP: u32 = 6;
         server.set_port(111);
-        let mut wanted = Encoder::new();
-        wanted.words(&[MOUNT, 3, TCP, 0]);
         let port = connect(server, timeout)
-            .and_then(|mut stream| call(&mut stream, [PORTMAP, 2, GETPORT], &wanted))
+            .and_then(|mut stream| mountd_port(&mut stream, server.is_ipv6()))
             .map_err(|stop| stop.during("ask rpcbind for mountd"))?;
-        server.set_port(Decoder::new(&port).u32()?.try_into()?);
+        server.set_port(port);
         ensure!(
             server.port() != 0,
             "the server has no MOUNT version 3 on TCP"

@@ -2,13 +2,16 @@
 
 //! `rpcrdma doctor`: checks in the order that a mount depends on them, up to the first fault.
 
+mod echo;
+mod export;
 mod local;
 mod multipath;
 mod path;
 
 use crate::{
-    common::{Outcome, Output, seconds, status},
-    machine::{Machine, field},
+    common::{Outcome, Output, heard, seconds, status},
+    machine::{Machine, Module, field},
+    nfs::split_export,
 };
 use multipath::Path;
 use rpcrdma::{NFS_PORT, address::resolve, verbs::Device};
@@ -18,7 +21,7 @@ use std::{net::SocketAddr, time::Duration};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The server: a name or address, with an optional port. Without it, this machine is checked alone
+    /// The server: a name or address, with an optional port, and an optional :/EXPORT as in fstab. Without it, this machine is checked alone
     host: Option<String>,
     /// Check the paths from these local addresses [default: the paths that a mount of HOST would take]
     #[arg(
@@ -81,7 +84,7 @@ struct Report {
 impl Report {
     fn add(&mut self, status: &'static str, check: &'static str, detail: &str) {
         let detail = printable(detail);
-        // The last line's failure reports a closed output.
+        // The last line's failure reports an output that cannot be written.
         let _ = self.output.text(format!("{status:5} {check:8} {detail}"));
         self.findings.push(Finding {
             check,
@@ -133,6 +136,12 @@ fn paths(args: &Args, host: &str, machine: &Machine) -> Checked<Vec<Path>> {
 fn examine(args: &Args, report: &mut Report) -> Checked {
     let machine = &Machine::local();
     let module = local::module(machine, report)?;
+    examine_with(module, args, machine, report)?;
+    // Last, since mounts work in spite of it and it must hide no other fault.
+    local::displaced(machine, module)
+}
+
+fn examine_with(module: Module, args: &Args, machine: &Machine, report: &mut Report) -> Checked {
     let ports = local::devices(machine, report)?;
     let refusals = local::limits(
         machine,
@@ -155,10 +164,12 @@ fn examine(args: &Args, report: &mut Report) -> Checked {
         return local::listener(machine, report);
     };
 
+    let (host, export) = split_export(host);
     let probe = path::Probe {
         machine,
         ports: &ports,
         refusals: &refusals,
+        export: export.as_deref(),
         timeout: args.timeout,
     };
     // One broken path says nothing of the next, so each is followed to its own first fault.
@@ -186,7 +197,7 @@ pub fn run(args: &Args, output: Output) -> Outcome {
         findings: Vec::new(),
     };
     let fault = examine(args, &mut report).err();
-    output.text(match &fault {
+    heard(output.text(match &fault {
         None => "no fault found".to_owned(),
         Some(Fault {
             check,
@@ -197,7 +208,7 @@ pub fn run(args: &Args, output: Output) -> Outcome {
             let place = if *on_server { ", on the server" } else { "" };
             format!("FAULT {check:8} {cause}\nfix{place}: {fix}")
         }
-    })?;
-    output.json(&serde_json::json!({ "checks": report.findings, "fault": fault }))?;
+    }))?;
+    heard(output.json(&serde_json::json!({ "checks": report.findings, "fault": fault })))?;
     Ok(status(fault.is_none()))
 }

@@ -68,15 +68,38 @@ impl Port {
     }
 }
 
+/// Whether the running kernel has an rpcrdma_rs to load.
+fn is_installed(machine: &Machine) -> bool {
+    let release = machine
+        .read("proc/sys/kernel/osrelease")
+        .unwrap_or_default();
+    let modules = machine.read(&format!("lib/modules/{release}/modules.dep"));
+    modules.is_ok_and(|it| it.contains("/rpcrdma_rs.ko"))
+}
+
+/// The C module must not stand where ours was installed to be.
+pub fn displaced(machine: &Machine, live: Module) -> Checked {
+    if live == Module::Rust || !is_installed(machine) {
+        return Ok(());
+    }
+    let cause = "rpcrdma_rs is installed, but the C module is live";
+    Err(match machine.has("sys/module/rpcrdma/initstate") {
+        true => Fault::new(
+            "module",
+            format!("{cause}; to swap them, first unmount the RDMA mounts and stop nfs-server"),
+            "rmmod rpcrdma && modprobe rpcrdma_rs",
+        ),
+        false => Fault::new(
+            "module",
+            format!("{cause}, and built into this kernel; boot one in which it is a module"),
+            "grep CONFIG_SUNRPC_XPRT_RDMA /boot/config-*",
+        ),
+    })
+}
+
 pub fn module(machine: &Machine, report: &mut Report) -> Checked<Module> {
     let Some(module) = machine.module() else {
-        let release = machine
-            .read("proc/sys/kernel/osrelease")
-            .unwrap_or_default();
-        let installed = machine
-            .read(&format!("lib/modules/{release}/modules.dep"))
-            .unwrap_or_default();
-        let best = if installed.contains("/rpcrdma_rs.ko") {
+        let best = if is_installed(machine) {
             Module::Rust
         } else {
             Module::C
@@ -313,6 +336,13 @@ pub fn listener(machine: &Machine, report: &mut Report) -> Checked {
                 format!("nfsd listens for RDMA on port {}", ports.join(", ")),
             );
             secure_peers(machine, report);
+            if machine
+                .read("var/lib/nfs/etab")
+                .is_ok_and(|it| it.is_empty())
+            {
+                let fix = "exportfs -o rw CLIENT:/DIRECTORY";
+                return Err(Fault::new("export", "nfsd exports nothing", fix));
+            }
         }
         _ => report.note(
             "listener",
@@ -344,7 +374,8 @@ mod tests {
             let module = module(&machine, &mut report)?;
             let ports = devices(&machine, &mut report)?;
             limits(&machine, module, &ports, visible.clone(), &mut report)?;
-            listener(&machine, &mut report)
+            listener(&machine, &mut report)?;
+            displaced(&machine, module)
         };
         match run() {
             Ok(()) => serde_json::to_string(&report.findings).unwrap(),
@@ -360,7 +391,42 @@ mod tests {
             ("sys/class/infiniband/ib0/parent", "e;1"),
         );
         let release = ("proc/sys/kernel/osrelease", "7.3");
-        let cases: [(&[_], _, _); 11] = [
+        let ours = (
+            "lib/modules/7.3/modules.dep",
+            "updates/dkms/rpcrdma_rs.ko.xz:",
+        );
+        let cases: [(&[_], _, _); 14] = [
+            (
+                &[
+                    release,
+                    ours,
+                    active,
+                    ("sys/module/rpcrdma/initstate", "live"),
+                ],
+                "module: rpcrdma_rs is installed, but the C module is live;",
+                "rmmod rpcrdma && modprobe rpcrdma_rs",
+            ),
+            (
+                &[
+                    release,
+                    ours,
+                    active,
+                    ("proc/sys/sunrpc/rdma_slot_table_entries", "128"),
+                ],
+                "module: rpcrdma_rs is installed, but the C module is live, and built",
+                "/boot/config-*",
+            ),
+            (
+                &[
+                    rust,
+                    active,
+                    ("proc/fs/nfsd/threads", "8"),
+                    ("proc/fs/nfsd/portlist", "rdma 20049"),
+                    ("var/lib/nfs/etab", ""),
+                ],
+                "export: nfsd exports nothing",
+                "CLIENT:/DIRECTORY",
+            ),
             (&[], "module: neither", "modprobe rpcrdma"),
             (
                 &[

@@ -3,16 +3,18 @@
 //! The checks of one path to a server: route, MTU, listener and calls.
 
 use super::{
-    Checked, Fault, Report,
+    Checked, Fault, Report, echo,
+    export::Question,
     local::{self, Port, Refusals},
 };
 use crate::machine::Machine;
 use rpcrdma::{
-    Client, Config, Error, NFS_PROGRAM,
+    Auth, Client, Config, Error, NFS_PORT, NFS_PROGRAM,
     link::rdma::{RdmaLink, Setup},
     verbs::{Device, Endpoint},
 };
 use rpcrdma_tools::text::word;
+use rustix::process::{getegid, geteuid};
 use serde::Deserialize;
 use std::{
     io::{self, ErrorKind},
@@ -157,10 +159,24 @@ fn lacks_roce(mut local: SocketAddr, mut server: SocketAddr) -> bool {
     ask().is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused)
 }
 
+fn smaller_mtu(lost: &str, error: &Error, port: Option<&Port>) -> Fault {
+    let interface = port.and_then(|it| it.interface.as_deref());
+    let interface = interface.unwrap_or("INTERFACE");
+    let cause = format!(
+        "small packets arrive but {lost} do not ({error}): the server or a switch has a smaller MTU than {interface}"
+    );
+    Fault::new(
+        "mtu",
+        cause,
+        format!("ip link set dev {} mtu 1500", word(interface)),
+    )
+}
+
 pub struct Probe<'a> {
     pub machine: &'a Machine,
     pub ports: &'a [Port],
     pub refusals: &'a Refusals,
+    pub export: Option<&'a str>,
     pub timeout: Duration,
 }
 
@@ -203,9 +219,31 @@ impl Probe<'_> {
         if let Some(port) = port {
             mtu(self.machine, port, route.as_ref(), report)?;
         }
-        let mut client = self.connect(endpoint, port.is_some_and(|it| it.roce))?;
+        let roce = port.is_some_and(|it| it.roce);
+        let mut client = Client::over(self.connect(endpoint, roce)?, &self.config());
         report.ok("listener", format!("{server} accepts connections"));
-        self.call(&mut client, port, report)
+        let version = self.call(&mut client, port, report)?;
+        if roce {
+            let link = self.connect(self.resolve(source, server, route.as_ref())?.0, roce)?;
+            self.reply(link, version, port, report)?;
+        }
+        let question = Question {
+            local,
+            server,
+            path: self.export,
+            timeout: self.timeout,
+        };
+        question.check(&mut client, report)
+    }
+
+    fn config(&self) -> Config {
+        Config {
+            inline_size: 8192,
+            credits: 2,
+            timeout: self.timeout,
+            credential: Auth::sys("rpcrdma", geteuid().as_raw(), getegid().as_raw()),
+            ..Config::default()
+        }
     }
 
     fn resolve(
@@ -264,17 +302,12 @@ impl Probe<'_> {
         })
     }
 
-    fn connect(&self, endpoint: Endpoint, roce: bool) -> Checked<Client> {
-        let config = Config {
-            credits: 2,
-            timeout: self.timeout,
-            ..Config::default()
-        };
+    fn connect(&self, endpoint: Endpoint, roce: bool) -> Checked<RdmaLink> {
         let (local, server) = (endpoint.local_address(), endpoint.peer_address());
-        let error = match Setup::new(&config, &endpoint)
+        let error = match Setup::new(&self.config(), &endpoint)
             .and_then(|setup| RdmaLink::establish(endpoint, setup))
         {
-            Ok(link) => return Ok(Client::over(link, &config)),
+            Ok(link) => return Ok(link),
             Err(Error::Verbs(error)) if error.step == "connect" => error,
             Err(error) => {
                 return Err(Fault::new(
@@ -289,9 +322,12 @@ impl Probe<'_> {
                 format!("{server} turned the connection away ({error}); its log says why"),
                 "dmesg | grep rdma".to_owned(),
             ),
+            ErrorKind::ConnectionRefused if server.port() != NFS_PORT => {
+                return Err(self.wrong_port(local, server));
+            }
             ErrorKind::ConnectionRefused => (
                 format!("nothing listens for RDMA on {server}"),
-                local::add_listener(server.port()),
+                local::add_listener(NFS_PORT),
             ),
             _ if roce && lacks_roce(local, server) => (
                 format!(
@@ -310,7 +346,45 @@ impl Probe<'_> {
         Err(Fault::new("listener", cause, fix).on_server())
     }
 
-    fn call(&self, client: &mut Client, port: Option<&Port>, report: &mut Report) -> Checked {
+    /// Nothing listens on a port that is not the usual one. It is more likely mistyped than closed.
+    fn wrong_port(&self, mut local: SocketAddr, server: SocketAddr) -> Fault {
+        let mut usual = server;
+        usual.set_port(NFS_PORT);
+        local.set_port(0);
+        let endpoint = Endpoint::resolve_from(Some(local), usual, self.timeout);
+        let cause = format!("nothing listens for RDMA on {server}");
+        if endpoint.is_ok_and(|it| Client::establish(it, &self.config()).is_ok()) {
+            let cause = format!("{cause}, but port {NFS_PORT} answers: mount with port={NFS_PORT}");
+            let export = self.export.map(|it| format!(":{it}")).unwrap_or_default();
+            let fix = format!("rpcrdma doctor {}", word(&format!("{usual}{export}")));
+            return Fault::new("listener", cause, fix);
+        }
+        let cause = format!("{cause}, nor on the usual port {NFS_PORT}");
+        Fault::new("listener", cause, "rpcrdma doctor").on_server()
+    }
+
+    /// A server sends packets of the size that the client's MTU implies, whatever its own.
+    fn reply(
+        &self,
+        link: RdmaLink,
+        version: u32,
+        port: Option<&Port>,
+        report: &mut Report,
+    ) -> Checked {
+        const LARGE: usize = 4000;
+        match echo::large_reply(link, version, self.timeout) {
+            Ok(size @ LARGE..) => report.ok("call", format!("a reply of {size} bytes arrives too")),
+            Ok(size) => report.note(
+                "call",
+                format!("the server's MTU is untested: it would send no more than {size} bytes"),
+            ),
+            Err(error) => return Err(smaller_mtu("full-sized replies", &error, port)),
+        }
+        Ok(())
+    }
+
+    /// Returns the version of NFS that answers.
+    fn call(&self, client: &mut Client, port: Option<&Port>, report: &mut Report) -> Checked<u32> {
         let null = |client: &mut Client, version, padding| {
             let mut call = client.begin(NFS_PROGRAM, version, 0);
             call.fixed(&vec![0; padding]);
@@ -348,17 +422,13 @@ impl Probe<'_> {
         null(client, version, LARGE_CALL.max(inline)).or_else(|error| match error {
             // It arrived, whatever the server thinks of the padding.
             Error::Fault(_) | Error::ErrChunk => Ok(()),
-            _ => {
-                let cause = format!("small packets arrive but full-sized ones do not ({error}): the server or a switch has a smaller MTU");
-                let interface = port.and_then(|it| it.interface.as_deref()).unwrap_or("INTERFACE");
-                Err(Fault::new("mtu", cause, format!("ip link set dev {} mtu 1500", word(interface))))
-            }
+            _ => Err(smaller_mtu("full-sized ones", &error, port)),
         })?;
         report.ok(
             "call",
             "a call of 16 KiB, in full-sized packets, is answered too",
         );
-        Ok(())
+        Ok(version)
     }
 }
 
