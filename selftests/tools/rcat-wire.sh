@@ -38,7 +38,7 @@ packets() {
 
 { head -c 2048 /dev/urandom && printf '\0'; } >"$SHARE/data"
 server open_input
-server other_listens open 1235
+server other_listens /tmp/server/open 1235
 capture_start wire.pcap
 rcat -qc "$SERVER" -b 1k <"$SHARE/data"
 capture_stop
