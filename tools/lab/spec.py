@@ -22,7 +22,7 @@ _KEYS = {
     "pairs": ("rs-rs rs-c c-rs", rf"({_PAIR} ?)+"),
     "cases": ("", rf"({_WORD} ?)*"),
     "quick": ("", _RUNS),
-    "debug": ("none", _RUNS),
+    "slow": ("no", "yes|no"),
     "timeout": ("120", r"[1-9]\d*"),
     "topology": ("two", "two|one|netns|root|host"),
     "kernel": ("any", "any|stock|debug"),
@@ -137,6 +137,10 @@ def _variants(header: Mapping[str, str], key: str) -> list[tuple[str, str]]:
 def _runs_of(path: Path, test: str, header: Mapping[str, str], want: Selection) -> Iterator[Run]:
     series = header["series"] or want.series
     named = bool(want.patterns)
+    # Plain "make test" has a time limit, and builds no kernel.
+    costly = header["slow"] == "yes" or header["kernel"] == "debug" or header["series"]
+    if costly and not (named or want.full or want.flavour == "debug"):
+        return
     if header["topology"] in ("root", "host"):
         in_suite = want.flavour == "stock" and (want.full or header["quick"] != "none")
         if named or (in_suite and not want.pairs):
@@ -155,10 +159,7 @@ def _runs_of(path: Path, test: str, header: Mapping[str, str], want: Selection) 
         cases = dict.fromkeys(case for _, case in variants)
         variants = [(pair, case) for pair in want.pairs if pair in allowed for case in cases]
     flavour = "debug" if header["kernel"] == "debug" else want.flavour
-    runs = [(*variant, flavour) for variant in variants]
-    if flavour == "stock" and not (named or want.pairs):
-        runs += [(*variant, "debug") for variant in _variants(header, "debug")]
-    for pair, case, flavour in runs:
+    for pair, case in variants:
         if not want.cases or case in want.cases:
             yield Run(path, test, header, pair, case, flavour, series)
 
