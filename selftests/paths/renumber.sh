@@ -19,15 +19,17 @@ use_both_links
 paths_set local_addresses all
 # A path must not be given up before a call is on it.
 sysctl_set rdma_keepalive_ms 0
-mount_nfs 3 nconnect=2
+mount_nfs 3 nconnect=2,actimeo=600,nocto
+touch "$MNT"/{1..4}
 wait_until 10 is_spread
 
-# The connections take calls in turn, and a lost reply ties each to its address.
+# The connections take calls in turn, and the lost reply to a SETATTR ties each to its address.
+stat "$MNT"/{1..4} >/dev/null
 server black_hole 0
 server black_hole 1
 start=$SECONDS callers=()
-for _ in 1 2 3 4; do
-	stat -f "$MNT" >/dev/null &
+for caller in 1 2 3 4; do
+	chmod 600 "$MNT/$caller" &
 	callers+=($!)
 done
 wait_until 20 spread_is 0 0

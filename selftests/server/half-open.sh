@@ -26,6 +26,7 @@ is_bound() {
 	server debugfs_is connections callbacks 1 && server callbacks_are_up
 }
 
+default=$(server sysctl_get svc_rdma/keepalive_ms)
 server sysctl_set svc_rdma/keepalive_ms 500
 mount_nfs 3
 is_quiet 'without callbacks'
@@ -42,25 +43,33 @@ calls=$(server svc_counter recv)
 wait_until 10 probed_since "$(requests)"
 expect 'calls while probed' "$(server svc_counter recv)" = "$calls"
 expect connects "$(xprt_stat connects)" = 1
-server sysctl_set svc_rdma/keepalive_ms 0
-is_quiet 'with probes off'
+server sysctl_set svc_rdma/keepalive_ms "$default"
+is_quiet 'by default'
 
-# The C client would wait a minute and a half for the answer to its request.
+echo "the client's disconnect request is lost"
+mkdir "$MNT/before"
+# The opcode of a datagram, and the connection manager's attribute.
+server nft 'table inet mute { chain input { type filter hook input priority 0;
+	udp dport 4791 @th,64,8 0x64 @th,352,16 0x15 drop; }; }'
 if [[ $CLIENT_MODULE == rs ]]; then
-	echo "the client's disconnect request is lost"
-	mkdir "$MNT/before"
-	# The opcode of a datagram, and the connection manager's attribute.
-	server nft 'table inet mute { chain input { type filter hook input priority 0;
-		udp dport 4791 @th,64,8 0x64 @th,352,16 0x15 drop; }; }'
+	echo 'and its next connection is from another address'
+	ip address add 198.18.0.11/24 dev eth0
+	ip route add "$SERVER" dev eth0 src 198.18.0.11
 	disconnect
 	mkdir "$MNT/after"
-	expect 'connections at the server' "$(server connections)" = 2
-	# This is read at the connection's next tick, of which there is one a second for a while.
-	server sysctl_set svc_rdma/keepalive_ms 5000
-	wait_until 30 server has_connections 1
-	server nft delete table inet mute
-	wait_until 20 is_bound
+	wait_until 2 server has_connections 1
+else
+	# It would wait a minute and a half for the answer. Any new connection from its address will do.
+	rdma_objects qp | sed -n 's/.* lqpn \([0-9]*\) .*type RC.*/\1/p' >number
+	nft "table inet gone { chain input { type filter hook input priority 0;
+		udp dport 4791 @th,104,24 $(<number) drop; }; }"
+	mount_nfs 3 '' "$MNT.other"
+	wait_until 20 server has_connections 1
+	umount_nfs "$MNT.other"
+	nft delete table inet gone
 fi
+server nft delete table inet mute
+wait_until 20 is_bound
 
 trace_start nfs4:nfs4_cb_recall
 # shellcheck disable=SC2016
