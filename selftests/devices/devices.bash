@@ -36,6 +36,12 @@ device_cut_read() {
 	_device_command cut
 }
 
+# device_cut_silently N: the Nth RDMA Read from now lacks its last packet, and nothing fails; 0
+# cancels that. Reads of one byte do not count.
+device_cut_silently() {
+	_device_command cut "$1"
+}
+
 # device_status left|failed|refused|cutting: the calls left until the failure; the verb that has
 # failed since device_fail, or "none"; the requests so far that were beyond a limit; whether a cut
 # is still due.

@@ -11,6 +11,7 @@
 //! | `DEVICE fatal` | Raises the device-fatal event. No protection domain can be had afterwards. |
 //! | `fail N KIND` | Fails the Nth call from now of a verb, any `allocation` or `any`; 0 fails none. |
 //! | `cut` | Cuts one RDMA Read short; see [`short_read`]. |
+//! | `cut N` | Cuts the Nth Read from now short, and nothing fails; 0 cuts none. |
 //!
 //! A read gives the calls left until the failure, the verb that failed last, how many requests
 //! were refused for exceeding a limit, and whether a cut is still due.
@@ -151,6 +152,7 @@ fn command(_: &(), reader: &mut UserSliceReader) -> Result {
     match core::array::from_fn(|_| words.next()) {
         [Some("fail"), Some(nth), Some(kind), None] => verbs::fail(number(nth)?, kind)?,
         [Some("cut"), None, None, None] => short_read::arm(),
+        [Some("cut"), Some(nth), None, None] => short_read::arm_silently(number(nth)?),
         [Some(name), Some("fatal"), None, None] => device(name)?.die(),
         [Some(name), Some(limit), Some(value), None] => {
             device(name)?.limit(limit, number(value)?)?

@@ -236,6 +236,7 @@ verbs! {
         // Reads but those of `rdma_rw`.
         unsafe {
             short_read::cut(first.cast_mut());
+            short_read::cut_silently(first.cast_mut());
             let mut chain = iter::successors(first.as_ref(), |request| request.next.as_ref());
             queue_limits(qp).map_or(Verdict::Exempt, |limits| {
                 within(chain.all(|request| can_send(limits, request)))
