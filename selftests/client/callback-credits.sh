@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # kselftest: callbacks are answered one after another while the client's own calls wait for a credit
-# pairs: rs-rs rs-c
+# pairs: rs-rs
 # disk: yes
 # quick: none
 

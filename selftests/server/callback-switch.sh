@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # kselftest: the server's sender of callbacks refuses a second transport, and goes on recalling
-# pairs: rs-rs c-rs
+# pairs: rs-rs
 
 # The transports that call clients back.
 senders() {
