@@ -64,8 +64,9 @@ pub(super) struct Attempt {
 fn ports(reserved: bool) -> impl Iterator<Item = u16> {
     static NEXT: Atomic<u32> = Atomic::new(0);
     let ports = if reserved { RESERVED_PORTS } else { 0..1 };
-    let first = (NEXT.fetch_add(1, Relaxed) as usize).checked_rem(ports.len());
-    (ports.clone().cycle().skip(first.unwrap_or(0))).take(ports.len())
+    let count = usize::from(ports.end.saturating_sub(ports.start));
+    let first = (NEXT.fetch_add(1, Relaxed) as usize).checked_rem(count);
+    ports.cycle().skip(first.unwrap_or(0)).take(count)
 }
 
 impl Attempt {

@@ -9,7 +9,7 @@
 . "$SELFTESTS/paths/paths.bash"
 
 [[ $CASE/$CLIENT_MODULE != paths/rs ]] || use_both_links
-netem_plain
+netem_plain 0 1
 # shellcheck disable=SC2016
 server_sh 'echo old >"$EXPORT/file"'
 mount_nfs 4.2 "nconnect=$([[ $CASE == nconnect ]] && echo 4 || echo 1)"
@@ -22,7 +22,7 @@ sleep 1
 black_hole 0
 black_hole 1
 sleep 12
-netem_plain
+netem_plain 0 1
 
 trace_start nfs4:nfs4_cb_recall
 # shellcheck disable=SC2016

@@ -7,7 +7,7 @@
 # nfsd: no
 
 blocked_threads() {
-	(($(ps -C nfsd -o stat= | grep -c D) >= $1))
+	(($(pgrep -cx --runstates D nfsd || true) >= $1))
 }
 
 has_renewed() {

@@ -87,8 +87,8 @@ read_request=0x0c writes=0x06-0x0a
 
 server_stay
 mebibytes=$(server sysctl_get svc_rdma/memory_budget_mb)
-expect 'the budget, in MiB' "$mebibytes" = \
-	"$(server awk '/^MemTotal:/ { print int($2 / 1024 / 32) }' /proc/meminfo)"
+read -r _ total _ <<<"$(server grep MemTotal /proc/meminfo)"
+expect 'the budget, in MiB' "$mebibytes" = $((total / 1024 / 32))
 
 case $CASE in
 frozen)
