@@ -6,7 +6,7 @@
 //! server or on the way. The connection then works until its first large message, which ends it.
 
 use super::paths::Route;
-use super::transport::Loss;
+use super::transport::{Loss, OVERDUE};
 use crate::sys::log;
 use crate::verbs::{Reason, ETHERNET_MTU};
 
@@ -38,6 +38,8 @@ pub(super) struct MtuWatch {
     pub(super) last: Option<usize>,
     /// The connections in a row on this route that have carried only small messages.
     suspect: Option<(Route, u32)>,
+    /// The server has a call that is blocked, and ends each connection that repeats it.
+    blocked: bool,
 }
 
 impl MtuWatch {
@@ -52,10 +54,11 @@ impl MtuWatch {
     }
 
     pub(super) fn note(&mut self, loss: &Loss) {
+        self.blocked = loss.reason == OVERDUE || (self.blocked && !loss.useful);
         // If the packets were the server's, its device gives up first.
         let fits = loss.reason.blames_path() || loss.reason == Reason::Disconnected;
         let strikes = self.strikes(loss.route).saturating_add(1);
-        self.suspect = (fits && loss.only_small).then_some((loss.route, strikes));
+        self.suspect = (fits && loss.only_small && !self.blocked).then_some((loss.route, strikes));
         let large = self.last.filter(|&mtu| mtu > ETHERNET_MTU);
         if let Some(mtu) = large.filter(|_| self.needs_small_packets(loss.route)) {
             log::client(format_args!(

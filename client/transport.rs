@@ -25,6 +25,9 @@ use kernel::{
     sync::{new_mutex, new_spinlock, Arc, Mutex, SpinLock},
 };
 
+/// How a connection ends whose server has kept a call too long.
+pub(super) const OVERDUE: Reason = Reason::Other("an RPC timed out");
+
 /// How a connection has ended.
 #[derive(Clone, Copy)]
 pub(super) struct Loss {
@@ -293,7 +296,7 @@ impl Transport for Client {
                 "{}: no reply to call {xid:#010x}; reconnecting",
                 self.address()
             ));
-            link.fail(Reason::Other("an RPC timed out"));
+            link.fail(OVERDUE);
         }
     }
 

@@ -352,7 +352,8 @@ impl Endpoint {
         let (pages, gaps) = (self.config.transfer_pages, self.config.transfer_mrs == 0);
         while span.len() > 0 {
             self.sends.reserve(1)?;
-            let mut transfer = self.sends.take_transfer()?;
+            let pages = pages.min(span.fragment_count());
+            let mut transfer = self.sends.take_transfer(pages)?;
             if let Err(error) = transfer.fill(direction, &mut span, &mut remote, pages, gaps) {
                 self.sends.restore(Operation::Transfer(transfer));
                 return Err(error);

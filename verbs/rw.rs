@@ -46,12 +46,16 @@ impl Transfer {
         pages: usize,
         gaps: bool,
     ) -> Result {
-        let pages = pages.min(span.fragment_count());
         self.scatter.reserve(pages, Effort::Try)?;
         self.scatter.fill(span, pages, gaps)?;
         (self.direction, self.key, self.address) = (direction, remote.handle, remote.offset);
         remote.offset = remote.offset.wrapping_add(self.scatter.bytes() as u64);
         Ok(())
+    }
+
+    /// The pages that it takes without allocating.
+    pub(super) fn room(&self) -> usize {
+        self.scatter.room()
     }
 
     pub(super) fn bytes(&self) -> usize {

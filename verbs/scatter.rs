@@ -97,6 +97,10 @@ impl Scatter {
         self.bytes = 0;
     }
 
+    pub(super) fn room(&self) -> usize {
+        self.entries.capacity()
+    }
+
     pub(super) fn bytes(&self) -> usize {
         self.bytes
     }

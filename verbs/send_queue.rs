@@ -115,8 +115,14 @@ impl SendQueue {
         message
     }
 
-    pub(super) fn take_transfer(&mut self) -> Result<KBox<Transfer>> {
-        self.transfers.pop().map_or_else(Transfer::new, Ok)
+    /// A transfer, with room for `pages` already if a spare one has that.
+    pub(super) fn take_transfer(&mut self, pages: usize) -> Result<KBox<Transfer>> {
+        let roomy = self
+            .transfers
+            .iter()
+            .rposition(|spare| spare.room() >= pages);
+        let spare = roomy.and_then(|index| self.transfers.remove(index).ok());
+        (spare.or_else(|| self.transfers.pop())).map_or_else(Transfer::new, Ok)
     }
 
     /// Frees the spare memory that a burst has left.

@@ -100,6 +100,12 @@ impl<T> KVec<T> {
         Ok(())
     }
 
+    pub(crate) fn remove(&mut self, index: usize) -> Result<T, ()> {
+        (index < self.0.len())
+            .then(|| self.0.remove(index))
+            .ok_or(())
+    }
+
     /// # Safety
     ///
     /// That many more items must be initialised.
