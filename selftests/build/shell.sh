@@ -3,6 +3,7 @@
 # kselftest: make shell gives a prompt in a mount over the Rust module
 # topology: host
 # timeout: 1800
+# slow: yes
 
 unset PAIR
 

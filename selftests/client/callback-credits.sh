@@ -3,7 +3,7 @@
 # kselftest: callbacks are answered one after another while the client's own calls wait for a credit
 # pairs: rs-rs
 # disk: yes
-# quick: none
+# slow: yes
 
 # shellcheck source=selftests/client/callback.bash
 . "$SELFTESTS/client/callback.bash"

@@ -3,7 +3,7 @@
 # kselftest: a recall is answered although a slab allocation for it fails
 # pairs: rs-rs
 # kernel: debug
-# quick: none
+# slow: yes
 # timeout: 200
 
 # shellcheck source=selftests/client/callback.bash

@@ -3,6 +3,7 @@
 # kselftest: a failed connect logs its cause, at a limited rate
 # pairs: rs-rs
 # links: 2
+# slow: yes
 
 # attempt CAUSE HOST PORT [OPTIONS]: the mount fails, and a line gives the cause.
 attempt() {

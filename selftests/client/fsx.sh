@@ -3,6 +3,7 @@
 # kselftest: fsx, for 10,000 operations
 # needs: fsx
 # timeout: 300
+# slow: yes
 
 cat >fsx.toml <<'EOF'
 flen = 262144

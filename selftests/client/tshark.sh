@@ -1,6 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # kselftest: tshark decodes a captured run as RPC-over-RDMA, with nothing malformed
+# slow: yes
 
 # shellcheck disable=SC2016
 server_sh 'mkdir "$EXPORT/directory"; touch "$EXPORT/directory/"{1000..1400}'

@@ -5,6 +5,7 @@
 # cases: client server bounce register
 # quick: rs-rs/client
 # modules: devices
+# slow: yes
 
 # shellcheck source=selftests/devices/devices.bash
 . "$SELFTESTS/devices/devices.bash"

@@ -3,6 +3,7 @@
 # kselftest: each value of rdma_memreg_strategy gives its strategy and log line, fixed at mount
 # pairs: rs-rs
 # timeout: 60
+# slow: yes
 
 # shellcheck source=selftests/devices/strategy.bash
 . "$SELFTESTS/devices/strategy.bash"

@@ -6,6 +6,7 @@
 # quick: rs-rs/3
 # modules: devices
 # timeout: 90
+# slow: yes
 
 # shellcheck source=selftests/devices/devices.bash
 . "$SELFTESTS/devices/devices.bash"

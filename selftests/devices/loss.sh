@@ -4,6 +4,7 @@
 # pairs: rs-rs
 # cases: fatal removal
 # modules: devices
+# slow: yes
 
 # shellcheck source=selftests/devices/devices.bash
 . "$SELFTESTS/devices/devices.bash"

@@ -4,6 +4,7 @@
 # pairs: rs-rs
 # modules: devices
 # timeout: 60
+# slow: yes
 
 # shellcheck source=selftests/devices/devices.bash
 . "$SELFTESTS/devices/devices.bash"

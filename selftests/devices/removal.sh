@@ -4,6 +4,7 @@
 # cases: 20 2
 # quick: rs-rs/2
 # timeout: 300
+# slow: yes
 
 # shellcheck source=selftests/devices/unplug.bash
 . "$SELFTESTS/devices/unplug.bash"

@@ -3,6 +3,7 @@
 # kselftest: the least device that the planner takes carries verified I/O, within its limits
 # cases: 4.2 3
 # modules: devices
+# slow: yes
 
 # shellcheck source=selftests/devices/devices.bash
 . "$SELFTESTS/devices/devices.bash"

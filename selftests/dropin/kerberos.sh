@@ -3,6 +3,7 @@
 # kselftest: krb5, krb5i and krb5p carry data; so does a READ that is a context's first call
 # cases: 4.2 3
 # timeout: 300
+# slow: yes
 
 # shellcheck source=selftests/dropin/kerberos.bash
 . "$SELFTESTS/dropin/kerberos.bash"

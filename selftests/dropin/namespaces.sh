@@ -3,6 +3,7 @@
 # kselftest: mounts and listeners in network namespaces, which are deleted under them
 # links: 2
 # timeout: 240
+# slow: yes
 
 far=$(address server 1)
 

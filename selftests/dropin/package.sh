@@ -8,6 +8,7 @@
 # needs: deb-module
 # reboot: yes
 # timeout: 400
+# slow: yes
 
 # shellcheck source=selftests/dropin/packages.bash
 . "$SELFTESTS/dropin/packages.bash"

@@ -4,6 +4,7 @@
 # pairs: rs-rs
 # nfsd: no
 # proof: none
+# slow: yes
 
 # Each bound of the C module lies between two of these.
 probes=(-2147483649 -2147483648 -1 0 1 3 4 6 7 255 256 1023 1024 4095 4096 4097 16384 16385 65536

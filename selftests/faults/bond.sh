@@ -6,6 +6,7 @@
 # timeout: 90
 #
 # The C client keeps its old queue pairs after a failover, and never lets go of the device.
+# slow: yes
 
 # Joins both links, and gives the bond the address and the device of the first.
 bond_up() {

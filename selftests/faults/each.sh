@@ -9,6 +9,7 @@
 # timeout: 360
 #
 # Usage: each.sh [NAME[/END]...], by way of "lab vm". It leaves out the faults that are named.
+# slow: yes
 
 # shellcheck source=selftests/faults/faults.bash
 . "$SELFTESTS/faults/faults.bash"

@@ -3,6 +3,7 @@
 # kselftest: a server that accepts and closes at once is retried at a bounded rate
 # pairs: rs-rs
 # timeout: 60
+# slow: yes
 
 mount_nfs 3
 server nfsd_stop

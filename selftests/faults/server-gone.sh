@@ -6,6 +6,7 @@
 # reboot: yes
 # cases: 3 4.2
 # timeout: 90
+# slow: yes
 
 is_connecting() {
 	debugfs_is connections state connecting

@@ -5,6 +5,7 @@
 # links: 2
 # disk: yes
 # timeout: 90
+# slow: yes
 
 # shellcheck source=selftests/paths/paths.bash
 . "$SELFTESTS/paths/paths.bash"

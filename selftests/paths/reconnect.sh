@@ -6,6 +6,7 @@
 # timeout: 70
 #
 # The C server can leak a request that arrives as its listener closes, and oops on it after rmmod.
+# slow: yes
 
 # Prints the transports that tried, the shortest first wait, and the range of the waits that have
 # reached the bound, in milliseconds.

@@ -5,6 +5,7 @@
 # links: 2
 # reboot: yes
 # timeout: 220
+# slow: yes
 
 # shellcheck source=selftests/paths/paths.bash
 . "$SELFTESTS/paths/paths.bash"

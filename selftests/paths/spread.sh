@@ -5,6 +5,7 @@
 # quick: rs-c
 # links: 2
 # timeout: 70
+# slow: yes
 
 # shellcheck source=selftests/paths/paths.bash
 . "$SELFTESTS/paths/paths.bash"

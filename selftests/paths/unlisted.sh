@@ -6,6 +6,7 @@
 # quick: all
 # links: 2
 # timeout: 60
+# slow: yes
 
 # shellcheck source=selftests/paths/paths.bash
 . "$SELFTESTS/paths/paths.bash"

@@ -3,7 +3,7 @@
 # kselftest: a callback beyond the client's inline threshold closes the connection, once
 # pairs: rs-rs
 # proof: server
-# quick: none
+# slow: yes
 #
 # nfsd repeats a callback that has failed at once, for as long as its connection is open.
 

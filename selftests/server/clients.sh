@@ -3,6 +3,7 @@
 # kselftest: several clients work at once, and one's write recalls another's delegation
 # pairs: rs-rs c-rs
 # links: 2
+# slow: yes
 
 # The server's machine is an NFS client too, with an identity of its own.
 server mount_nfs 4.2

@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # kselftest: a delegation is recalled at once after the client has left a connection without a word
 # pairs: rs-rs c-rs
+# slow: yes
 
 requests() {
 	server debugfs_value connections work_requests

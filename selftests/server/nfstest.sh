@@ -3,6 +3,7 @@
 # kselftest: nfstest_rdma finds no fault in the packets
 # cases: 4.1-sample 4.1 3
 # timeout: 300
+# slow: yes
 
 version=${CASE%-sample} path=/ tests=all least=100 status=0
 [[ $version != 3 ]] || path=$EXPORT

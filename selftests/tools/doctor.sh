@@ -6,6 +6,7 @@
 # needs: tools
 # links: 2
 # proof: server
+# slow: yes
 
 # finds CHECK REGEX ARGUMENT...: that fault is the last line but one. Leaves its fix in $fix.
 finds() {

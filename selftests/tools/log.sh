@@ -8,6 +8,7 @@
 # proof: none
 # disk: yes
 # timeout: 400
+# slow: yes
 
 serve() {
 	rpcrdma log serve "$EXPORT/regions" >"$TMP/serve.log" 2>&1 &

@@ -3,6 +3,7 @@
 # kselftest: the tools' Debian package has working programs, manual pages and completions
 # topology: root
 # needs: deb-tools
+# slow: yes
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT

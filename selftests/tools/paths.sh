@@ -4,6 +4,7 @@
 # pairs: rs-rs
 # needs: tools
 # links: 2
+# slow: yes
 
 first="$CLIENT to $SERVER:20049" second="$(address client 1) to $(address server 1):20049"
 

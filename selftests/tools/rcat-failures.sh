@@ -5,6 +5,7 @@
 # needs: tools
 # nfsd: no
 # proof: none
+# slow: yes
 
 # shellcheck source=selftests/tools/rcat.bash
 . "$SELFTESTS/tools/rcat.bash"

@@ -4,6 +4,7 @@
 # topology: root
 # cases: core more
 # timeout: 1200
+# slow: yes
 
 export RUSTC_BOOTSTRAP=rpcrdma_model RUST_BACKTRACE=0 CARGO_PROFILE_DEV_OPT_LEVEL=0
 unset SEED SEEDS
