@@ -117,10 +117,12 @@ impl SendQueue {
 
     /// A transfer, with room for `pages` already if a spare one has that.
     pub(super) fn take_transfer(&mut self, pages: usize) -> Result<KBox<Transfer>> {
-        let roomy = self
-            .transfers
-            .iter()
-            .rposition(|spare| spare.room() >= pages);
+        let mut spares = (0..self.transfers.len()).rev();
+        let roomy = spares.find(|&at| {
+            self.transfers
+                .get(at)
+                .is_some_and(|spare| spare.room() >= pages)
+        });
         let spare = roomy.and_then(|index| self.transfers.remove(index).ok());
         (spare.or_else(|| self.transfers.pop())).map_or_else(Transfer::new, Ok)
     }
