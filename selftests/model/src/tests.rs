@@ -6,7 +6,7 @@ use crate::dice::{self, Fault, Plan, Seen, Seen::*};
 use crate::{run::run, setting::Load};
 use std::{env, ops::Range};
 
-const STORMS: u64 = 150;
+const STORMS: u64 = 300;
 
 fn variable(name: &str) -> Option<u64> {
     let value = env::var(name).ok().filter(|value| !value.is_empty())?;
@@ -91,7 +91,7 @@ fn storms_of_faults() {
 /// that; a mutant shows that this one still does.
 #[test]
 fn the_first_transfer_is_drained_whole() {
-    run(1153, Plan::Storm, Load::Long);
+    run(1202, Plan::Storm, Load::Long);
 }
 
 #[test]

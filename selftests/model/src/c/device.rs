@@ -248,9 +248,10 @@ impl Device {
             dice::note(Seen::ReadOvertaken);
         }
         let may_end_early = request.is_read() && setting::get().is_soft_roce();
-        if may_end_early && dice::strikes_more_often(Fault::Cut, 64) {
+        let len: usize = request.holds.iter().map(|hold| hold.len).sum();
+        let times = if (2..8).contains(&len) { 4096 } else { 64 };
+        if may_end_early && dice::strikes_more_often(Fault::Cut, times) {
             // An acknowledgement has completed it, or a response that was out of sequence.
-            let len: usize = request.holds.iter().map(|hold| hold.len).sum();
             if len >= 8 && dice::one_in(2) {
                 dice::note(Seen::SilentShortRead);
             } else {

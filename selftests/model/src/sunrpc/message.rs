@@ -31,9 +31,12 @@ impl Exchange {
     pub(crate) fn choose(xid: usize, max_payload: usize) -> Self {
         let shape = |tail| {
             let most = dice::pick(&[0, 0, 2000, 6000, MAX_PAYLOAD]).min(max_payload);
+            let pages = 4 * dice::number(..=most / 4);
+            // Some end just inside a page, which can make a segment of a few bytes.
+            let barely = (pages / PAGE_SIZE * PAGE_SIZE + 4).min(pages);
             Shape {
                 head: HEAD,
-                pages: 4 * dice::number(..=most / 4),
+                pages: if pages % 32 == 0 { barely } else { pages },
                 tail,
                 eligible: !dice::one_in(4),
             }
