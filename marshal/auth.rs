@@ -2,7 +2,7 @@
 
 //! What sunrpc's security layer asks of the layout and the order of calls.
 
-use super::xdr::{padded, word_at};
+use super::xdr::{after_opaque, word_at};
 
 const PROCEDURE: usize = 20;
 const FLAVOUR: usize = 24;
@@ -18,10 +18,7 @@ const SERVICE_NONE: u32 = 1;
 /// It also takes a GSS header, and the start of a protected body, to be in one piece. A client
 /// chooses where its Read chunks go, so it could make sunrpc overrun a buffer.
 pub(crate) fn needs_socket_layout(word: impl Fn(usize) -> Option<u32>, cut: Option<usize>) -> bool {
-    let after = |opaque: usize| {
-        let len = usize::try_from(word(opaque)?).ok()?;
-        (opaque.checked_add(4)?).checked_add(padded(len))
-    };
+    let after = |offset| after_opaque(&word, offset);
     let only_data_is_apart = |cut: usize| {
         let header = after(CREDENTIAL).and_then(|verifier| after(verifier.checked_add(4)?));
         word(GSS_SERVICE) == Some(SERVICE_NONE)

@@ -3,7 +3,7 @@
 //! The little that the transport has to know of NFS's procedures.
 
 use super::auth::RPCSEC_GSS;
-use super::xdr::{padded, word_at, UNIT};
+use super::xdr::{after_opaque, word_at, UNIT};
 
 /// The bytes of an RPC call up to and with its procedure.
 pub(crate) const CALL_START: usize = 6 * UNIT;
@@ -41,10 +41,7 @@ pub(crate) fn is_compound(rpc: &[u8]) -> bool {
 /// and has either authenticated it or found its session. `word` gives the word at an offset.
 pub(crate) fn knows_client(word: impl Fn(usize) -> Option<u32>) -> Option<bool> {
     const SEQUENCE: u32 = 53;
-    let after = |opaque: usize| {
-        let len = usize::try_from(word(opaque)?).ok()?;
-        (opaque.checked_add(UNIT)?).checked_add(padded(len))
-    };
+    let after = |offset| after_opaque(&word, offset);
     let body = after(4 * UNIT)?;
     if (word(2 * UNIT)?, word(body)?) != (0, 0) {
         return Some(false);

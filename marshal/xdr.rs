@@ -124,3 +124,9 @@ impl<'a> Writer<'a> {
         self.u32(value.into())
     }
 }
+
+/// The offset behind the variable-length opaque at `offset`. `word` gives the word at an offset.
+pub(crate) fn after_opaque(word: impl Fn(usize) -> Option<u32>, offset: usize) -> Option<usize> {
+    let len = usize::try_from(word(offset)?).ok()?;
+    (offset.checked_add(UNIT)?).checked_add(padded(len))
+}

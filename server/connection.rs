@@ -67,7 +67,7 @@ impl Client {
         let lineage = Lineage::decode(greeting.private_data());
         // This comes first, so that nfsd knows of the loss by the client's first call.
         server.roster.search((net.inode(), address.ip()), lineage);
-        let evidence = Evidence::of(address.port(), greeting, id.device()?.is_iwarp());
+        let evidence = Evidence::of(address.port(), greeting, lineage, id.device()?.is_iwarp());
         check_mtu(&id, address);
         let config = Config {
             side: Side::Server,

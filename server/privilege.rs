@@ -21,7 +21,12 @@ pub(super) enum Evidence {
 }
 
 impl Evidence {
-    pub(super) fn of(port: u16, greeting: &Greeting, iwarp: bool) -> Self {
+    pub(super) fn of(
+        port: u16,
+        greeting: &Greeting,
+        lineage: Option<Lineage>,
+        iwarp: bool,
+    ) -> Self {
         // The C client never retries a receiver that is not ready, and version 0.1 of this one
         // does. An iWARP request has none of these parameters.
         let like_linux = iwarp
@@ -29,7 +34,7 @@ impl Evidence {
                 && !greeting.flow_control
                 && !greeting.reads_us;
         // A client with a lineage binds a reserved port unless its mount says not to.
-        let has_chosen = Lineage::decode(greeting.private_data()).is_some();
+        let has_chosen = lineage.is_some();
         match port {
             1..RESERVED_PORTS => Self::ReservedPort,
             _ if like_linux && !has_chosen => Self::Likeness,

@@ -3,8 +3,9 @@
 //! The state of an accepted connection, and its life.
 //!
 //! A call goes through up to three queues: it waits for pages, its Read chunks are fetched, and it
-//! waits for a thread. One without Read chunks skips the first two, unless its order matters. A message wakes a thread, which polls for it; the completion job takes
-//! over when Reads complete. So no thread ever waits for the client.
+//! waits for a thread. One without Read chunks skips the first two, unless its order matters.
+//! A message wakes a thread, which polls for it; the completion job takes over when Reads complete.
+//! So no thread ever waits for the client.
 
 use super::backchannel::Callbacks;
 use super::{connection::Server, memory::Memory, privilege::Evidence, request::Request};
