@@ -162,6 +162,7 @@ tools_package() {
 	pack rpcrdma-tools "$native" <<-EOF
 		Section: net
 		Depends: ${libraries#shlibs:Depends=}, ibverbs-providers, iproute2
+		Recommends: nfs-common
 		Description: probe, diagnose and test RPC-over-RDMA
 		 rpcrdma pings an NFS/RDMA listener, finds why a mount fails, shows this
 		 machine's connections, serves a shared log, and tests either end against

@@ -40,4 +40,4 @@ pub use cm::{Device, Endpoint, Listener, Params};
 pub use connection::{Completion, Connection, Event, Receives, Remote, Window};
 pub use error::{Error, Result};
 pub use memory::{Access, Domain, Region, SharedQueue};
-pub use os::{lock_file, raise_file_limit, readable};
+pub use os::{lock_file, raise_file_limit, read_mapped, readable, unshare_mounts, write_mapped};

@@ -63,6 +63,52 @@ pub fn lock_file(fd: BorrowedFd<'_>) -> Result<()> {
     })
 }
 
+/// Gives this thread, and the processes that it starts, a mount namespace of their own.
+pub fn unshare_mounts() -> Result<()> {
+    // SAFETY: This changes neither memory nor descriptors.
+    check("make a mount namespace", unsafe {
+        libc::unshare(libc::CLONE_NEWNS)
+    })
+}
+
+/// Calls `copy` with a shared mapping of the first `len` bytes of a file.
+fn mapped(fd: BorrowedFd<'_>, len: usize, access: i32, copy: impl FnOnce(*mut u8)) -> Result<()> {
+    // SAFETY: The kernel chooses the address, so nothing is replaced.
+    let map = unsafe {
+        libc::mmap(
+            ptr::null_mut(),
+            len,
+            access,
+            libc::MAP_SHARED,
+            fd.as_raw_fd(),
+            0,
+        )
+    };
+    if map == libc::MAP_FAILED {
+        return Err(Error::last("map a file"));
+    }
+    copy(map.cast());
+    // SAFETY: This is the mapping, which nothing uses any more.
+    check("unmap a file", unsafe { libc::munmap(map, len) })
+}
+
+/// Fills `to` from the start of a file, through `mmap`. A file that is shorter,
+/// or cannot be read, ends the process with SIGBUS.
+pub fn read_mapped(fd: BorrowedFd<'_>, to: &mut [u8]) -> Result<()> {
+    // SAFETY: The mapping is readable, new, and as long as `to`.
+    mapped(fd, to.len(), libc::PROT_READ, |map| unsafe {
+        map.copy_to(to.as_mut_ptr(), to.len())
+    })
+}
+
+/// As [`read_mapped`], in the other direction.
+pub fn write_mapped(fd: BorrowedFd<'_>, from: &[u8]) -> Result<()> {
+    // SAFETY: The mapping is writable, new, and as long as `from`.
+    mapped(fd, from.len(), libc::PROT_WRITE, |map| unsafe {
+        map.copy_from(from.as_ptr(), from.len())
+    })
+}
+
 pub(crate) fn set_nonblocking(fd: BorrowedFd<'_>) -> Result<()> {
     // SAFETY: `fd` is open, and `F_SETFL` takes an integer.
     check("set a channel non-blocking", unsafe {

@@ -8,6 +8,7 @@ mod log;
 mod machine;
 mod nfs;
 mod ping;
+mod qualify;
 mod stat;
 mod stress;
 
@@ -37,6 +38,11 @@ enum Command {
     Doctor(doctor::Args),
     /// Show this machine's connections and paths, once or refreshed with rates
     Stat(stat::Args),
+    /// Check an adapter with verified I/O on a mount of its own, and write a report
+    Qualify(qualify::Args),
+    /// One step of `qualify`
+    #[command(hide = true)]
+    QualifyStep(qualify::step::Args),
     /// Append to, scatter into, flush, read or serve shared regions
     Log(log::Args),
     /// Write the manual pages and completions under a directory such as /usr/share
@@ -55,6 +61,8 @@ fn main() -> ExitCode {
         Command::Ping(args) => ping::run(&args, output),
         Command::Doctor(args) => doctor::run(&args, output),
         Command::Stat(args) => stat::run(&args, output),
+        Command::Qualify(args) => qualify::run(&args, output),
+        Command::QualifyStep(args) => qualify::step::run(&args),
         Command::Log(args) => log::run(&args, output),
         Command::Manuals { directory } => manuals::write(Cli::command(), &directory),
         Command::Conform(args) => conform::run(&args, output),
