@@ -22,7 +22,7 @@ export RPCRDMA_RS_BINDINGS := $(abspath $(obj)/sys/generated.rs)
 
 # libclang needs only the options that bear on declarations and layout.
 bindings_cflags = $(filter-out -f% -m% -g% -W% -pg --param% asan-%,$(c_flags)) \
-	$(filter -Wp$(comma)% -fms-% -fshort-% -funsigned-char -m32 -m64 -m%-endian -mabi=% \
+	$(filter -Wp$(comma)% -fms-% -fshort-% -funsigned-char -m32 -m64 -m%-endian \
 		 -mfentry -fcf-protection% -frandomize-layout%,$(c_flags)) \
 	--target=$(shell $(CC) $(CLANG_FLAGS) -dumpmachine) -w -fno-builtin -D__BINDGEN__ -DMODULE
 

@@ -63,6 +63,7 @@ pub(crate) struct Budget {
     #[pin]
     ledger: Mutex<Ledger>,
     rules: Rules,
+    // Two hints, written under the lock. Every grant is decided under it too.
     /// Accounts keep nothing that they do not need.
     tight: Atomic<bool>,
     /// Somebody waits, or more than the limit is in use.

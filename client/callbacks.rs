@@ -21,6 +21,8 @@ pub(super) struct CallbackQueue {
     #[pin]
     arrived: SpinLock<Fifo<KBox<Callback>>>,
     live: Arc<Atomic<usize>>,
+    /// Whoever sets it takes the lock of the current connection next, and so finds that connection,
+    /// or a new one finds this set.
     enabled: Atomic<bool>,
 }
 

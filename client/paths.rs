@@ -54,6 +54,7 @@ impl PathTable {
 pub(super) struct Paths {
     #[pin]
     state: Mutex<PathTable>,
+    /// A hint; the settings themselves are read under the lock.
     used: Atomic<bool>,
 }
 

@@ -73,9 +73,10 @@ pub(super) struct XprtState {
     pub(super) connect_timer: Work,
     /// Allocates MRs and hands callbacks over, which completions must not wait for.
     pub(super) slow_work: Work,
-    /// The calls have an NFSv4.1 session, whose slots find a repetition from any address.
+    /// The calls have an NFSv4.1 session, whose slots find a repetition from any address. Only the
+    /// sender uses it, and that holds `XPRT_LOCKED`.
     pub(super) moveable: Atomic<bool>,
-    /// The connection could move to another path.
+    /// The connection could move to another path. A hint that is read again at each tick or attempt.
     pub(super) alternative: Atomic<bool>,
 }
 

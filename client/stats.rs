@@ -23,7 +23,7 @@ pub(super) enum Stat {
     BufferWaits = 15,
 }
 
-/// Only the holder of the connection's lock adds to these, so no addition needs to be atomic.
+/// Only one task at a time has the connection and adds to these, so no addition needs to be atomic.
 pub(super) struct Stats([Atomic<u64>; 17]);
 
 impl Stats {

@@ -38,9 +38,11 @@ pub(super) struct Peer {
     pub(super) evidence: Evidence,
     pub(super) xprt: SvcXprt,
     pub(super) counters: Arc<SvcCounters>,
-    /// nfsd has chosen this connection for its callbacks.
+    /// nfsd has chosen this connection for its callbacks. A hint, which only chooses those to probe.
     pub(super) has_callbacks: Atomic<bool>,
-    /// For `xpo_has_wspace`: the client takes its replies fast enough to be sent more.
+    /// For `xpo_has_wspace`: the client takes its replies fast enough to be sent more. It is written
+    /// under the connection's lock and publishes nothing. A thread that misses a change looks again in
+    /// `svc_xprt_resource_released()`.
     pub(super) writable: Arc<Atomic<bool>>,
 }
 

@@ -14,7 +14,7 @@ macro_rules! read_once {
 }
 pub(super) use read_once;
 
-/// C's `assign_bit()`.
+/// C's `assign_bit()`. Like `read_once!` it orders nothing; a caller that needs a barrier adds it.
 ///
 /// # Safety
 ///

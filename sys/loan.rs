@@ -11,6 +11,10 @@ use core::ptr::NonNull;
 use kernel::sync::atomic::{Acquire, Atomic, Full, Relaxed};
 
 /// Counts the loans of some memory.
+///
+/// A new loan needs no ordering, since the owner waits only after the lender's borrow has ended. Its
+/// end is fully ordered: that releases the memory to the owner's Acquire, and is the barrier that
+/// `wake_up_var()` asks for.
 pub(crate) struct Lender(Atomic<u32>);
 
 impl Lender {

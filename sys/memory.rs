@@ -184,7 +184,8 @@ impl Page {
         core::mem::ManuallyDrop::new(self).0.as_ptr()
     }
 
-    /// Whether nobody else has a reference, so that the page can serve another purpose.
+    /// Whether nobody else has a reference, so that the page can serve another purpose. The last
+    /// `put_page()` is fully ordered, and that purpose starts with a store, which cannot pass this test.
     pub(crate) fn is_exclusive(&self) -> bool {
         // SAFETY: The reference keeps the page allocated.
         unsafe { c::rrs_page_count(self.0.as_ptr()) == 1 }

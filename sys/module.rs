@@ -12,7 +12,7 @@ use kernel::prelude::*;
 use kernel::sync::atomic::{Acquire, Atomic, Full, Relaxed, Release};
 use kernel::sync::{rcu, Arc, ArcBorrow};
 
-/// Lets something happen once in the module's life.
+/// Lets something happen once in the module's life. It picks one caller, and publishes nothing.
 pub(crate) struct Latch(Atomic<bool>);
 
 impl Latch {
@@ -109,7 +109,8 @@ impl<P: Program> kernel::Module for Loaded<P> {
     }
 }
 
-/// A value for callbacks that get no context.
+/// A value for callbacks that get no context. The exchange that sets it publishes the value to the
+/// Acquire in [`Global::get`].
 ///
 /// # Invariants
 ///

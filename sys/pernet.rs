@@ -58,6 +58,7 @@ global_lock! {
     unsafe(uninit) static ENTRIES: Mutex<KVec<NetEntry>> = KVec::new();
 }
 
+/// Release and Acquire publish the initialised `ENTRIES`.
 static READY: Atomic<bool> = Atomic::new(false);
 
 /// # Safety

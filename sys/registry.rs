@@ -52,6 +52,7 @@ impl Drop for Registry {
 
 /// A number for a new connection.
 pub(crate) fn next_id() -> u32 {
+    // The number only has to be unique.
     static NEXT: Atomic<u32> = Atomic::new(1);
     NEXT.fetch_add(1, Relaxed)
 }

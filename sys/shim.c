@@ -47,6 +47,7 @@ RRS_EVENTS(RRS_WRAP_EVENT)
 void rrs_set_bit(u32 nr, unsigned long *word) { set_bit(nr, word); }
 void rrs_clear_bit(u32 nr, unsigned long *word) { clear_bit(nr, word); }
 bool rrs_test_bit(u32 nr, const unsigned long *word) { return test_bit(nr, word); }
+void rrs_smp_rmb(void) { smp_rmb(); }
 void rrs_smp_mb_after_atomic(void) { smp_mb__after_atomic(); }
 void rrs_spin_lock(spinlock_t *lock) { spin_lock(lock); }
 void rrs_spin_unlock(spinlock_t *lock) { spin_unlock(lock); }

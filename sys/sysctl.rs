@@ -10,6 +10,7 @@ use kernel::{prelude::*, sync::Arc, types::Opaque};
 /// A setting that the administrator can change at any time, within bounds.
 pub(crate) struct Knob {
     name: &'static CStr,
+    /// It stands alone, and the sysctl core writes it with `WRITE_ONCE()`.
     value: Atomic<i32>,
     min: i32,
     max: i32,

@@ -19,6 +19,7 @@ pub(crate) enum Wq {
     Slow,
 }
 
+// Set while loading, before anything is registered that could use a work item.
 static FAST: Atomic<*mut c::workqueue_struct> = Atomic::new(ptr::null_mut());
 static SLOW: Atomic<*mut c::workqueue_struct> = Atomic::new(ptr::null_mut());
 
@@ -173,7 +174,8 @@ impl Work {
         }
     }
 
-    /// Runs the work item now, unless it is already due to run. Any context may call this.
+    /// Runs the work item now, unless it is already due to run. Any context may call this. It is a
+    /// full barrier either way, so the next run sees all that the caller has stored.
     pub(crate) fn kick(&self) {
         // SAFETY: The work is initialised, and the queue exists by the contract of `Workqueues`.
         self.submit(|queue, work| unsafe { c::rrs_queue_work(queue, work, 0) });

@@ -57,6 +57,7 @@ unsafe extern "C" fn on_device_event(handler: *mut c::ib_event_handler, event: *
 /// registered. `quiet` is set only when the connection has no queue pair any more.
 pub(crate) struct Domain {
     watch: Pin<KBox<Watch>>,
+    /// By Release and Acquire, whoever sees it set frees memory only after the queue pair's end.
     quiet: Atomic<bool>,
     pub(super) exposure: Exposure,
     /// Names the connection in tracepoints.

@@ -74,6 +74,7 @@ pub(super) struct RecvQueue {
 
 impl RecvQueue {
     pub(super) fn new(domain: &Arc<Domain>, config: &EpConfig, vector: u32) -> Result<Self> {
+        // The number only has to be unique.
         static SERIAL: Atomic<u64> = Atomic::new(0);
         let depth = config.queues.receive_depth;
         Ok(Self {

@@ -25,7 +25,8 @@ pub(crate) struct Callback {
     /// The service fills a page here and goes on in `spill`, whatever length it is told.
     reply: Bytes,
     spill: KVec<Page>,
-    /// The callbacks of the transport that exist.
+    /// The callbacks of the transport that exist. Only a limit: it rises under the connection's lock,
+    /// and nothing is freed because of it.
     live: Arc<Atomic<usize>>,
 }
 

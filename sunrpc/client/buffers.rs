@@ -37,9 +37,11 @@ pub(super) struct RpcBuffers {
     reply: Bytes,
     /// Lends both buffers and all the pages of the RPC.
     pub(super) lender: Lender,
-    /// The transport has the call, and has not completed it.
+    /// The transport has the call, and has not completed it. sunrpc's locks order the sender before
+    /// the task, and a stale `true` only abandons a call that has ended.
     pub(super) sent: Atomic<bool>,
-    /// A `ClaimedRqst` or a `PinnedRqst` exists for it.
+    /// A `ClaimedRqst` or a `PinnedRqst` exists for it. It is a try-lock: each holder sees what the
+    /// last one did to the request.
     pub(super) claimed: Atomic<bool>,
     /// What `rq_release_snd_buf` was before it was replaced. Only the RPC's task and the sender
     /// that has pinned the request use this, and never at once.
@@ -109,7 +111,7 @@ pub(super) struct BufferPool {
     /// Its capacity is the number of slots, each of which takes at most one.
     #[pin]
     idle: SpinLock<KVVec<KBox<RpcBuffers>>>,
-    /// Bytes of buffers that had to be replaced with larger ones.
+    /// Bytes of buffers that had to be replaced with larger ones. Only a statistic.
     pub(super) regrown: Atomic<usize>,
 }
 

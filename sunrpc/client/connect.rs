@@ -104,6 +104,7 @@ impl Drop for ConnectLock {
         let xprt = self.xprt;
         // SAFETY: The transport is live, by the invariant.
         unsafe { c::rrs_xprt_clear_connecting(xprt) };
+        // A sender needs `XPRT_LOCKED`, whose release at the end publishes these stores.
         if self.outcome.is_ok() {
             // SAFETY: The lock keeps the transport, and only its holder writes these fields.
             unsafe {

@@ -12,7 +12,7 @@ use crate::sys::memory::{Gfp, Page};
 use crate::sys::net::{Net, RawAddress};
 use crate::sys::{c, text::Text, time, to_int, to_u32, to_usize};
 use core::{fmt, marker::PhantomData, ptr};
-use kernel::sync::atomic::{Atomic, Relaxed};
+use kernel::sync::atomic::{Atomic, Relaxed, Release};
 use kernel::{error::from_result, page::PAGE_SIZE, prelude::*, sync::Arc, time::msecs_to_jiffies};
 
 const TIMEOUT_MS: u32 = 60_000;
@@ -36,7 +36,8 @@ struct XprtAllocation<T> {
     state: *mut XprtPrivate<T>,
 }
 
-/// The registered `xprt_class`, for `setup`, which gets no context.
+/// The registered `xprt_class`, for `setup`, which gets no context. It is set before the class is
+/// registered, and sunrpc finds that under its lock.
 pub(super) fn registered(class: Class) -> &'static Atomic<*mut c::xprt_class> {
     static FORWARD: Atomic<*mut c::xprt_class> = Atomic::new(ptr::null_mut());
     static REVERSE: Atomic<*mut c::xprt_class> = Atomic::new(ptr::null_mut());
@@ -181,11 +182,14 @@ impl<T: XprtOps> ClientOps<T> {
         } else if !args.bc_xprt.is_null() {
             // SAFETY: Both transports are live. As after `xs_setup_bc_tcp()`, the connection keeps
             // this one for the next callback client, and `svc_xprt_free()` drops the reference.
-            unsafe {
+            let (link, reference) = unsafe {
                 c::rrs_set_bit(c::XPRT_CONNECTED, &raw mut (*xprt).state);
                 (*xprt).bc_xprt = args.bc_xprt;
-                (*args.bc_xprt).xpt_bc_xprt = c::xprt_get(xprt);
-            }
+                let link = Atomic::from_ptr(&raw mut (*args.bc_xprt).xpt_bc_xprt);
+                (link, c::xprt_get(xprt))
+            };
+            // `svc_delete_xprt()` calls `close` through this without a lock, and that reads `state`.
+            link.store(reference, Release);
         }
         Ok(())
     }
@@ -384,6 +388,7 @@ impl<T: XprtOps> ClientOps<T> {
         print(format_args!("\n"));
     }
 
+    /// The count only chooses allocation flags, so it needs no ordering.
     unsafe extern "C" fn enable_swap(xprt: *mut c::rpc_xprt) -> c_int {
         // SAFETY: The transport is live, and the field is only used atomically.
         unsafe { Atomic::from_ptr(&raw mut (*xprt).swapper.counter) }.add(1, Relaxed);

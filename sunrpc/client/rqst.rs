@@ -213,7 +213,8 @@ impl Drop for PinnedRqst {
             Some(Err(error)) => unsafe { fail(self.raw, error) },
             None => {}
         }
-        self.buffers().claimed.store(false, Release);
+        // `xprt_unpin_rqst()` orders nothing, and the task may give the buffers up right after it.
+        self.buffers().claimed.xchg(false, Full);
         // SAFETY: This gives up the pin that `self` owns, under `queue_lock`.
         unsafe { c::xprt_unpin_rqst(self.raw) };
     }

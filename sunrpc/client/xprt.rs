@@ -45,7 +45,8 @@ impl Xprt {
     }
 
     /// Has whoever sleeps for `XPRT_LOCKED` look again, as a writer of `dstaddr` or `xprt_state` in
-    /// sysfs does. `xprt_release_xprt` clears the bit and wakes no such task.
+    /// sysfs does. `xprt_release_xprt` clears the bit and wakes no such task. There is no barrier: the
+    /// timer repeats this for a waiter that it has missed.
     pub(crate) fn wake_lock_waiters(&self) {
         // SAFETY: The transport is live.
         let wake = |xprt: *mut c::rpc_xprt| unsafe { c::rrs_wake_xprt_lock(xprt) };
@@ -53,6 +54,7 @@ impl Xprt {
     }
 
     /// Has sunrpc close the transport soon, and connect it again when there is a call to send.
+    /// Every caller follows a send or a connect, whose locks order it after the transport's creation.
     pub(crate) fn disconnect(&self) {
         // SAFETY: The transport is live. `xprt_create_transport()` sets `servername` after it has
         // initialised `task_cleanup`, the work that this queues.

@@ -33,7 +33,8 @@ struct SvcAllocation<L: ListenerOps> {
     state: SvcState<L>,
 }
 
-/// The registered class, for `xpo_create`, which gets no context.
+/// The registered class, for `xpo_create`, which gets no context. It is set before the class is
+/// registered, and sunrpc finds that under its lock.
 pub(super) static CLASS: Atomic<*mut c::svc_xprt_class> = Atomic::new(ptr::null_mut());
 
 impl Setup<'_> {
@@ -203,6 +204,10 @@ impl<L: ListenerOps> SvcOps<L> {
     }
 
     unsafe extern "C" fn has_wspace(xprt: *mut c::svc_xprt) -> c_int {
+        // Pairs with the barrier in `svc_xprt_received()`: whoever has seen `XPT_BUSY` clear must see
+        // the state. `svc_xprt_ready()` has its own barrier before it reads the flags.
+        // SAFETY: A barrier has no requirements.
+        unsafe { c::rrs_smp_rmb() };
         // SAFETY: The transport is live. It is only asked once it is no longer busy being made.
         match unsafe { Self::state(xprt) } {
             SvcState::Connection(_, writable) => writable.load(Relaxed).into(),

@@ -26,6 +26,8 @@ impl SvcXprt {
         self.xprt.with(|xprt| {
             // SAFETY: The transport is live.
             unsafe { assign_bit(flag, &raw mut (*xprt).xpt_flags, set) };
+            // A clear must be visible before the queue is polled, and `writable` before `XPT_BUSY`
+            // is tested.
             // SAFETY: A barrier has no requirements.
             unsafe { c::rrs_smp_mb_after_atomic() };
             if set {
