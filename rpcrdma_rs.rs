@@ -95,10 +95,12 @@ fn show_device(device: Device<'_>, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         ("max_qp_rd_atom", limits.max_qp_rd_atom),
         ("max_qp_init_rd_atom", limits.max_qp_init_rd_atom),
         ("max_mr_pages", limits.max_mr_pages),
+        ("mr_page_size", limits.mr_page_size),
         ("gaps", limits.gaps.into()),
     ] {
         write!(f, " {key}={value}")?;
     }
+    write!(f, " quirks={}", limits.quirks)?;
     client::show_plan(&limits, f)?;
     server::show_plan(&limits, f)?;
     writeln!(f)

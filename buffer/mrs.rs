@@ -3,7 +3,8 @@
 //! How many MRs a connection has.
 //!
 //! Allocating an MR can take a firmware command, so a pool grows in the background, before it is
-//! empty. Its reserve serves the largest call; if DMA is bounced, the largest READ or WRITE.
+//! empty. Its reserve serves the largest call; if DMA is bounced, the largest READ or WRITE. Only a
+//! device without LOCAL_INV uses the reserve up.
 
 use crate::buffer::plan::ClientPlan;
 use crate::marshal::call::MAX_SEGMENTS;

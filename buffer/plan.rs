@@ -172,7 +172,8 @@ impl ClientPlan {
             pdata: PrivateData {
                 send: PrivateData::expressible(settings.send),
                 receive: PrivateData::expressible(settings.receive),
-                remote_invalidation: strategy.uses_mrs() && device.fenced_by_peer,
+                remote_invalidation: strategy.uses_mrs()
+                    && device.quirks.fenced_by_peer(strategy == Strategy::Register),
             },
             reads: read_depth(require("max_qp_rd_atom", device.max_qp_rd_atom, 1)?),
             mr_pages,
@@ -242,6 +243,12 @@ impl ServerPlan {
             .min(TRANSFER_PAGES);
         let mut transfer_mrs = 0;
         if device.transfers_need_mrs {
+            // `rdma_rw_init_one_mr` maps with the CPU's page size, whatever the device has.
+            require(
+                "the page size of its MRs",
+                device.mr_page_size,
+                device.page_size,
+            )?;
             let has = require("max_fast_reg_page_list_len", device.max_mr_pages, 1)?;
             transfer_pages = transfer_pages.min(has);
             transfer_mrs = queues.send_depth / MIN_SEND_DEPTH;

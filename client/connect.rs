@@ -66,8 +66,8 @@ fn errno(reason: Reason, task: ConnectTask, mounting: bool) -> Option<Error> {
     Some(match reason {
         Reason::NoNetwork if task.needs_network => ENETUNREACH,
         _ if task.patient => return None,
-        // The next attempt has another port.
-        Reason::Failed(_, EADDRINUSE) => return None,
+        // The next attempt has another port, and finds the stale connection gone.
+        Reason::Failed(_, EADDRINUSE) | Reason::Stale => return None,
         Reason::Unusable(_) if mounting => EPROTONOSUPPORT,
         Reason::Failed(_, ENOMEM) if mounting => ENOMEM,
         Reason::NoListener | Reason::Rejected(_) | Reason::Disconnected => ECONNREFUSED,

@@ -61,6 +61,7 @@ impl RdmaXprt {
         })?;
         let xprt = this.clone();
         state.slow_work.start(move || {
+            let _scope = MemallocScope::reserves(xprt.state.xprt.is_swapper());
             xprt.grow_mrs();
             xprt.state.callbacks.submit(&xprt.state.xprt);
         })?;

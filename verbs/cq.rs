@@ -90,6 +90,11 @@ impl Cq {
         Some(entry)
     }
 
+    /// Whether a poll since [`Cq::wake`] has taken all that was there.
+    pub(super) fn was_emptied(&self) -> bool {
+        self.empty
+    }
+
     /// Asks for an interrupt at the next entry. Gives `false` if there are entries already.
     pub(super) fn arm(&mut self) -> bool {
         // SAFETY: The queue is valid.

@@ -2,7 +2,7 @@
 
 //! RDMA devices and their limits.
 
-use super::limits::DeviceLimits;
+use super::limits::{mr_page_size, DeviceLimits, Quirks};
 use crate::sys::module::{Latch, Loading};
 use crate::sys::{c, text::Text, text::Word, to_usize};
 use core::{fmt, marker::PhantomData, ptr::NonNull};
@@ -74,9 +74,20 @@ impl Device<'_> {
         mtu_bytes(code)
     }
 
-    pub(super) fn is_soft_roce(&self) -> bool {
+    pub(super) fn quirks(&self) -> Quirks {
         // SAFETY: The device is valid.
-        unsafe { c::rrs_driver_id(self.raw) == c::RDMA_DRIVER_RXE }
+        let driver = unsafe { c::rrs_driver_id(self.raw) };
+        Quirks {
+            short_reads: driver == c::RDMA_DRIVER_RXE,
+            overtakes_reads: driver == c::RDMA_DRIVER_SIW,
+            weak_invalidation: driver == c::RDMA_DRIVER_SIW,
+            finishes_writes: driver == c::RDMA_DRIVER_HFI1,
+            polls_touch_mrs: driver == c::RDMA_DRIVER_QEDR,
+            lacks_local_inv: driver == c::RDMA_DRIVER_HNS,
+            fixed_iova: driver == c::RDMA_DRIVER_OCRDMA,
+            writes_complete_locally: self.is_iwarp(),
+            binding_requests: self.is_iwarp(),
+        }
     }
 
     /// Whether its DMA addresses are kernel addresses, as on a software device.
@@ -95,6 +106,8 @@ impl Device<'_> {
         // SAFETY: The device is valid, and its attributes are set before it is registered.
         let attrs = unsafe { &(*self.raw).attrs };
         let fast = attrs.device_cap_flags & c::IB_DEVICE_MEM_MGT_EXTENSIONS as u64 != 0;
+        let mr_page_size = mr_page_size(attrs.page_size_cap, PAGE_SIZE);
+        let mr_bytes = to_usize(attrs.max_fast_reg_page_list_len).saturating_mul(mr_page_size);
         DeviceLimits {
             max_qp_wr: to_usize(attrs.max_qp_wr),
             max_cqe: to_usize(attrs.max_cqe),
@@ -102,14 +115,12 @@ impl Device<'_> {
             max_sge_rd: to_usize(attrs.max_sge_rd),
             max_qp_rd_atom: to_usize(attrs.max_qp_rd_atom),
             max_qp_init_rd_atom: to_usize(attrs.max_qp_init_rd_atom),
-            max_mr_pages: match fast {
-                true => to_usize(attrs.max_fast_reg_page_list_len),
-                false => 0,
-            },
+            max_mr_pages: if fast { mr_bytes / PAGE_SIZE } else { 0 },
+            mr_page_size,
             gaps: attrs.kernel_cap_flags & u64::from(c::IBK_SG_GAPS_REG) != 0,
             transfers_need_mrs: self.entries_per_transfer() > 1,
-            fenced_by_peer: !self.is_iwarp(),
             page_size: PAGE_SIZE,
+            quirks: self.quirks(),
         }
     }
 }

@@ -124,7 +124,7 @@ impl Endpoint {
     }
 
     pub(crate) fn has_failed(&self) -> bool {
-        self.events().reason().is_some()
+        self.events().has_failed()
     }
 
     /// Makes sure of `wanted` posted Receives, by posting a batch more than that. Gives the number
@@ -286,7 +286,9 @@ impl Endpoint {
     /// Asks for the interrupts that are needed. Gives `false` if there is work already.
     pub(super) fn arm(&mut self, receives: bool) -> bool {
         let sends_quiet = !self.sends.is_urgent() || self.sends.cq.arm();
-        (!receives || self.receives.cq.arm()) && sends_quiet
+        // `ib_req_notify_cq` need not tell of messages that the last poll has left in the queue.
+        let cq = &mut self.receives.cq;
+        (!receives || (cq.was_emptied() && cq.arm())) && sends_quiet
     }
 
     /// Writes this endpoint's part of a line in debugfs.

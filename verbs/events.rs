@@ -70,10 +70,19 @@ impl ConnParams {
 pub(crate) struct Events {
     /// Kicked after every change.
     pub(crate) work: Work,
+    /// Whoever sets it kicks afterwards, so the work item sees it.
     reason: SetOnce<Reason>,
+    /// Set before `reason`, which a caller that loses the race for it may still find empty. Only that
+    /// caller relies on this, so it needs no ordering.
+    failed: Atomic<bool>,
+    /// Release and Acquire publish the id's device, its route and `params`.
     stage: Atomic<u32>,
+    /// The request to connect has had its outcome. The kick that follows orders this.
+    answered: Atomic<bool>,
     pub(super) params: SetOnce<ConnParams>,
+    /// A hint that the timer reads again at each tick.
     port_down: Atomic<bool>,
+    /// Set before the completion queues exist.
     notify: SetOnce<KBox<dyn RecvNotify>>,
 }
 
@@ -82,7 +91,9 @@ impl Events {
         let events = Self {
             work: Work::new(Wq::Fast)?,
             reason: SetOnce::new(),
+            failed: Atomic::new(false),
             stage: Atomic::new(0),
+            answered: Atomic::new(false),
             params: SetOnce::new(),
             port_down: Atomic::new(false),
             notify: SetOnce::new(),
@@ -99,9 +110,18 @@ impl Events {
 
     /// Ends the connection. The first reason is the one that is kept.
     pub(crate) fn fail(&self, reason: Reason) {
+        self.failed.store(true, Relaxed);
         if self.reason.populate(reason) {
             self.work.kick();
         }
+    }
+
+    pub(super) fn has_failed(&self) -> bool {
+        self.failed.load(Relaxed)
+    }
+
+    pub(super) fn is_answered(&self) -> bool {
+        self.answered.load(Relaxed)
     }
 
     pub(crate) fn reason(&self) -> Option<Reason> {
@@ -139,8 +159,22 @@ impl Events {
     /// `event` must be a connection manager event that is being handled.
     pub(super) unsafe fn note(&self, event: &c::rdma_cm_event) {
         let error = || Error::from_errno(event.status.clamp(-4095, -1));
-        let refused = event.status == ECONNREFUSED.to_errno()
-            || u32::try_from(event.status) == Ok(c::IB_CM_REJ_INVALID_SERVICE_ID);
+        let is = |reject| u32::try_from(event.status) == Ok(reject);
+        let refused =
+            event.status == ECONNREFUSED.to_errno() || is(c::IB_CM_REJ_INVALID_SERVICE_ID);
+        // A device's removal waits for the id, so it counts as an outcome.
+        if matches!(
+            event.event,
+            c::RDMA_CM_EVENT_ESTABLISHED
+                | c::RDMA_CM_EVENT_REJECTED
+                | c::RDMA_CM_EVENT_UNREACHABLE
+                | c::RDMA_CM_EVENT_CONNECT_ERROR
+                | c::RDMA_CM_EVENT_DISCONNECTED
+                | c::RDMA_CM_EVENT_DEVICE_REMOVAL
+        ) {
+            self.answered.store(true, Relaxed);
+            self.work.kick();
+        }
         self.fail(match event.event {
             c::RDMA_CM_EVENT_ADDR_RESOLVED => return self.reach(Stage::AddressResolved),
             c::RDMA_CM_EVENT_ROUTE_RESOLVED => return self.reach(Stage::RouteResolved),
@@ -155,6 +189,7 @@ impl Events {
             }
             c::RDMA_CM_EVENT_UNREACHABLE => Reason::TimedOut,
             c::RDMA_CM_EVENT_REJECTED if refused => Reason::NoListener,
+            c::RDMA_CM_EVENT_REJECTED if is(c::IB_CM_REJ_STALE_CONN) => Reason::Stale,
             c::RDMA_CM_EVENT_REJECTED => Reason::Rejected(event.status),
             c::RDMA_CM_EVENT_CONNECT_ERROR => Reason::Failed("connecting", error()),
             c::RDMA_CM_EVENT_DISCONNECTED => Reason::Disconnected,

@@ -82,10 +82,17 @@ impl Endpoint {
             ));
             return false;
         }
-        let invalidated = (reply.and_then(|reply| self.receives.invalidated_by(reply)))
-            .filter(|_| !self.domain.ia.quirks.weak_invalidation);
+        // A reply shows that the Writes before it have ended.
+        if reply.is_none() && self.domain.ia.quirks.finishes_writes {
+            self.fail(Reason::Other(
+                "an abandoned call's memory had to be taken back",
+            ));
+            return false;
+        }
+        let invalidated = reply.and_then(|reply| self.receives.invalidated_by(reply));
         let mut done = true;
         while let Some(mr) = mr_list.pop() {
+            let invalidated = invalidated.filter(|_| mr.is_fenced_by_peer());
             if mr.key().is_some() && mr.key() != invalidated {
                 mr.trace(trace::xprtrdma_mr_localinv);
                 count(&mut self.counters.local_invalidations, 1);

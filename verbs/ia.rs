@@ -5,7 +5,7 @@
 //! An ia is made for the first connection on its device and freed with the last, like the device
 //! object of `nvme_rdma_find_get_device`. So an idle module holds nothing on any device.
 
-use super::{config::Exposure, device::Device};
+use super::{config::Exposure, device::Device, limits::Quirks, orphans::Orphans};
 use crate::sys::module::{allows_all_physical, Global, Loading};
 use crate::sys::{c, memory::MemallocScope, to_u32, to_usize};
 use core::ops::Deref;
@@ -54,21 +54,6 @@ impl Drop for Pd {
     }
 }
 
-/// Where a device departs from what InfiniBand promises.
-#[derive(Clone, Copy)]
-pub(super) struct Quirks {
-    /// An RDMA Read can complete as a success with data missing (rxe).
-    pub(super) short_reads: bool,
-    /// A completion can overtake earlier RDMA Reads (siw).
-    pub(super) overtakes_reads: bool,
-    /// A Send With Invalidate lets a Read that has begun go on, so only LOCAL_INV is a fence. It
-    /// can
-    /// also name the protection domain's own local key (siw).
-    pub(super) weak_invalidation: bool,
-    /// An RDMA Write completes once the local TCP has taken it, so it is no probe (iWARP).
-    pub(super) writes_complete_locally: bool,
-}
-
 /// # Invariants
 ///
 /// `device` stays registered while this lives: each [`IaRef`] is dropped before the connection
@@ -78,6 +63,7 @@ pub(crate) struct Ia {
     pub(super) quirks: Quirks,
     /// For the connections that give their peer no key.
     shared_pd: SetOnce<Arc<Pd>>,
+    pub(super) orphans: Orphans,
 }
 
 // SAFETY: The verbs on a device may be called from any task at once.
@@ -95,18 +81,13 @@ impl Ia {
         IAS.publish(loading, Arc::pin_init(new_mutex!(KVec::new()), GFP_KERNEL)?)
     }
 
-    fn new(device: Device<'_>) -> Self {
-        let iwarp = device.is_iwarp();
-        Self {
+    fn new(device: Device<'_>) -> Result<Self> {
+        Ok(Self {
             device: device.as_ptr(),
-            quirks: Quirks {
-                short_reads: device.is_soft_roce(),
-                overtakes_reads: iwarp,
-                weak_invalidation: iwarp,
-                writes_complete_locally: iwarp,
-            },
+            quirks: device.quirks(),
             shared_pd: SetOnce::new(),
-        }
+            orphans: Orphans::new()?,
+        })
     }
 
     /// The device, as seen through one of its ports.
@@ -122,6 +103,7 @@ impl Ia {
     /// Spreads connections over the device's completion vectors. They take turns across devices,
     /// whose vectors of one number often interrupt the same CPU.
     pub(super) fn next_vector(&self) -> u32 {
+        // This only takes turns, and publishes nothing.
         static NEXT: Atomic<u32> = Atomic::new(0);
         // SAFETY: The device is valid, and the field is set before it is registered.
         let vectors = to_usize(unsafe { (*self.device).num_comp_vectors });
@@ -182,7 +164,7 @@ impl IaRef {
             }
             None => {
                 // INVARIANT: By the contract. The list lets go of it with its last user.
-                let ia = Arc::new(Ia::new(device), GFP_KERNEL)?;
+                let ia = Arc::new(Ia::new(device)?, GFP_KERNEL)?;
                 ias.push((ia.clone(), 1), GFP_KERNEL)?;
                 ia
             }

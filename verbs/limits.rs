@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A device's limits, and the sizes of the queues that are made within them.
+//! A device's limits and quirks, and the sizes of the queues that are made within them.
 //!
 //! This file uses `core` alone, so the host tests compile it too.
 
@@ -22,16 +22,77 @@ pub(crate) struct DeviceLimits {
     pub(crate) max_qp_rd_atom: usize,
     /// RDMA Reads that it issues at once on a connection.
     pub(crate) max_qp_init_rd_atom: usize,
-    /// Pages in a fast-registered MR; 0 without fast registration.
+    /// Pages of the CPU in a fast-registered MR; 0 without fast registration.
     pub(crate) max_mr_pages: usize,
+    /// The page size that MRs are mapped with: see [`mr_page_size`].
+    pub(crate) mr_page_size: usize,
     /// Whether an MR can have gaps between its pages.
     pub(crate) gaps: bool,
     /// Whether `rdma_rw` registers memory on this device.
     pub(crate) transfers_need_mrs: bool,
-    /// Whether the peer's invalidation of a key ends all its access. It does not on iWARP: siw
-    /// takes one for a key that it has yet to register, and finishes a Read that began before.
-    pub(crate) fenced_by_peer: bool,
     pub(crate) page_size: usize,
+    pub(crate) quirks: Quirks,
+}
+
+/// The largest page size in a device's `page_size_cap` that is no larger than the CPU's, or 0. A
+/// driver need not refuse another: irdma takes any for 4 KiB, and then reaches the wrong bytes.
+pub(crate) fn mr_page_size(page_size_cap: u64, page_size: usize) -> usize {
+    let mut sizes = core::iter::successors(Some(page_size), |size| (*size > 1).then_some(size / 2));
+    sizes
+        .find(|&size| page_size_cap & size as u64 != 0)
+        .unwrap_or(0)
+}
+
+/// Where a device departs from what InfiniBand promises.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Quirks {
+    /// An RDMA Read can complete as a success with data missing (rxe).
+    pub(crate) short_reads: bool,
+    /// A completion can overtake earlier RDMA Reads (siw).
+    pub(crate) overtakes_reads: bool,
+    /// A Send With Invalidate lets a Read that has begun go on, so only LOCAL_INV is a fence. It can
+    /// also name a key that is yet to be registered, or the protection domain's own (siw).
+    pub(crate) weak_invalidation: bool,
+    /// A key is checked at the first packet of an RDMA Write, which then goes on whatever becomes of
+    /// the key (hfi1, `rvt_rkey_ok`).
+    pub(crate) finishes_writes: bool,
+    /// Polling a completion writes to the MR of each REG_MR that it vouches for (`qedr_chk_if_fmr`).
+    pub(crate) polls_touch_mrs: bool,
+    /// There is REG_MR, but no LOCAL_INV (hns, `set_rc_opcode`).
+    pub(crate) lacks_local_inv: bool,
+    /// An MR's offset is taken from its address, which must so stay as it is (`ocrdma_build_reg`).
+    pub(crate) fixed_iova: bool,
+    /// An RDMA Write completes once the local TCP has taken it, so it is no probe (iWARP).
+    pub(crate) writes_complete_locally: bool,
+    /// A request to connect cannot be taken back (iWARP, `IWCM_F_CONNECT_WAIT`).
+    pub(crate) binding_requests: bool,
+}
+
+impl Quirks {
+    /// Whether the peer's invalidation is all that an MR needs, given whether it is `destroyed`
+    /// next. Its REG_MR may then still wait to be polled.
+    pub(crate) fn fenced_by_peer(&self, destroyed: bool) -> bool {
+        !(self.weak_invalidation || (destroyed && self.polls_touch_mrs))
+    }
+}
+
+impl fmt::Display for Quirks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let all = [
+            (self.short_reads, "short-reads"),
+            (self.overtakes_reads, "overtakes-reads"),
+            (self.weak_invalidation, "weak-invalidation"),
+            (self.finishes_writes, "finishes-writes"),
+            (self.polls_touch_mrs, "polls-touch-mrs"),
+            (self.lacks_local_inv, "lacks-local-inv"),
+            (self.fixed_iova, "fixed-iova"),
+            (self.writes_complete_locally, "writes-complete-locally"),
+            (self.binding_requests, "binding-requests"),
+        ];
+        let mut names = all.iter().filter(|(has, _)| *has).map(|(_, name)| *name);
+        f.write_str(names.next().unwrap_or("none"))?;
+        names.try_for_each(|name| write!(f, ",{name}"))
+    }
 }
 
 /// The limit that rules a device or a peer out.

@@ -6,7 +6,7 @@
 //! exposed (in a list that has been sent) or being invalidated (in the Send Queue). It keeps its
 //! memory until it is fenced (RFC 8166, section 8.1.3), which is one of three events: the
 //! completion of a LOCAL_INV, a Send With Invalidate that names its key, or the end of the queue
-//! pair.
+//! pair. On a device without LOCAL_INV, the MR's own end takes the place of the first.
 
 use super::mapping::{DmaDirection, RemoteBuf};
 use super::sg_list::{Joints, SgList};
@@ -60,13 +60,15 @@ pub(crate) struct Mr {
 
     mr: *mut c::ib_mr,
     kind: MrKind,
+    /// Its room in pages of the CPU, and the size of its own pages.
     pages: usize,
+    page_size: u32,
     gaps: bool,
     sg_list: SgList,
     mapped: Option<DmaDirection>,
     /// The Send Queue points here while the MR is in an [`MrList`].
     register: Opaque<c::ib_reg_wr>,
-    invalidate: c::ib_send_wr,
+    invalidate: c::ib_rdma_wr,
     domain: Arc<Domain>,
 }
 
@@ -79,12 +81,14 @@ impl Mr {
         if domain.exposure == Exposure::Nothing {
             return Err(EINVAL);
         }
+        let limits = domain.device().limits();
         let mr = Self {
             next: None,
             mr: ptr::null_mut(),
             kind,
             pages,
-            gaps: kind == MrKind::Global || domain.device().limits().gaps,
+            page_size: to_u32(limits.mr_page_size),
+            gaps: kind == MrKind::Global || limits.gaps,
             sg_list: SgList::new(),
             mapped: None,
             register: Opaque::zeroed(),
@@ -99,8 +103,10 @@ impl Mr {
             } else {
                 c::IB_MR_TYPE_MEM_REG
             };
+            let entries = pages.saturating_mul(PAGE_SIZE);
+            let entries = entries.checked_div(limits.mr_page_size).ok_or(EINVAL)?;
             // SAFETY: `mr` holds the domain, so the protection domain outlives the MR.
-            let raw = unsafe { c::ib_alloc_mr(domain.pd.as_ptr(), mr_type, to_u32(pages)) };
+            let raw = unsafe { c::ib_alloc_mr(domain.pd.as_ptr(), mr_type, to_u32(entries)) };
             mr.mr = from_err_ptr(raw)?;
         }
         Ok(mr)
@@ -110,6 +116,11 @@ impl Mr {
     pub(super) fn key(&self) -> Option<u32> {
         // SAFETY: The MR is ours, and only `map` changes its key.
         (!self.mr.is_null()).then(|| unsafe { (*self.mr).rkey })
+    }
+
+    /// Whether the peer's invalidation of its key is a fence.
+    pub(super) fn is_fenced_by_peer(&self) -> bool {
+        (self.domain.ia.quirks).fenced_by_peer(self.kind == MrKind::Once)
     }
 
     /// Maps the front of `view` for DMA, and gives the number of mapped entries.
@@ -149,7 +160,7 @@ impl Mr {
             if self.mr.is_null() {
                 return Ok(count);
             }
-            let (list, page) = (self.sg_list.as_ptr(), to_u32(PAGE_SIZE));
+            let (list, page) = (self.sg_list.as_ptr(), self.page_size);
             // SAFETY: The MR is ours and invalid, and the list has `count` mapped entries.
             let taken = unsafe { c::ib_map_mr_sg(self.mr, list, count, ptr::null_mut(), page) };
             if taken == count {
@@ -193,8 +204,10 @@ impl Mr {
             unsafe { c::rrs_next_key(self.mr) };
             // SAFETY: The MR is ours, and no work request refers to it.
             let mr = unsafe { &mut *self.mr };
-            // The address would show the peer where the memory is. Only its offset matters.
-            mr.iova = u64::from(label) << 32 | (mr.iova & !PAGE_MASK as u64);
+            if !self.domain.ia.quirks.fixed_iova {
+                // The address would show the peer where the memory is. Only its offset matters.
+                mr.iova = u64::from(label) << 32 | (mr.iova & !PAGE_MASK as u64);
+            }
             let (rkey, address, len) = (mr.rkey, mr.iova, to_u32(self.sg_list.bytes()));
             // SAFETY: No Send Queue points to `register` of a free MR.
             let request = unsafe { &mut *self.register.get() };
@@ -231,11 +244,19 @@ impl Mr {
         self.key().map(|_| self.register.get().cast())
     }
 
-    /// The work request that makes the key invalid.
+    /// The work request after whose completion [`MrPool::fenced`] may have the MR.
+    ///
+    /// Without LOCAL_INV the MR has to be destroyed, though not before the device has carried out
+    /// its REG_MR. A Write of no bytes shows that.
     pub(super) fn invalidate_request(&mut self) -> *mut c::ib_send_wr {
-        self.invalidate.opcode = c::IB_WR_LOCAL_INV;
-        self.invalidate.ex.invalidate_rkey = self.key().unwrap_or(0);
-        &raw mut self.invalidate
+        if self.domain.ia.quirks.lacks_local_inv {
+            self.invalidate.wr.opcode = c::IB_WR_RDMA_WRITE;
+            self.kind = MrKind::Once;
+        } else {
+            self.invalidate.wr.opcode = c::IB_WR_LOCAL_INV;
+            self.invalidate.wr.ex.invalidate_rkey = self.key().unwrap_or(0);
+        }
+        (&raw mut self.invalidate).cast()
     }
 }
 
@@ -366,10 +387,12 @@ impl MrPool {
 
     /// Takes back an MR that was never exposed.
     pub(super) fn restore(&mut self, mut mr: KBox<Mr>) {
-        mr.unmap();
-        match mr.kind {
-            MrKind::Once => self.total = self.total.wrapping_sub(1),
-            _ => self.free.push(mr),
+        if mr.kind == MrKind::Once {
+            // Dropping it ends the key before it unmaps the memory.
+            self.total = self.total.wrapping_sub(1);
+        } else {
+            mr.unmap();
+            self.free.push(mr);
         }
     }
 
@@ -377,7 +400,8 @@ impl MrPool {
     ///
     /// # Safety
     ///
-    /// The MR must be fenced, and its registration must no longer be waiting to be posted.
+    /// The MR must be fenced, or be of the kind `Once` and have been registered. Its registration
+    /// must no longer be waiting to be posted.
     pub(super) unsafe fn fenced(&mut self, mr: KBox<Mr>) {
         self.exposed = self.exposed.wrapping_sub(1);
         self.restore(mr);

@@ -15,6 +15,8 @@ pub(crate) enum Reason {
     NoNetwork,
     NoRoute,
     NoListener,
+    /// The server had an old connection with the same queue pair number, which it has now ended.
+    Stale,
     /// With the connection manager's status.
     Rejected(i32),
     TimedOut,
@@ -104,6 +106,7 @@ impl fmt::Display for Reason {
             Self::NoNetwork => f.write_str("no route to the network"),
             Self::NoRoute => f.write_str("no route or no answer from the neighbour"),
             Self::NoListener => f.write_str("no listener"),
+            Self::Stale => f.write_str("rejected for a stale connection"),
             Self::Rejected(status) => write!(f, "rejected (status {status})"),
             Self::TimedOut => f.write_str("timed out"),
             Self::Unusable(shortfall) => write!(f, "unusable: {shortfall}"),

@@ -236,7 +236,7 @@ impl SendQueue {
     unsafe fn release(&mut self, qp: *mut c::ib_qp, entry: SqEntry) -> Option<u32> {
         self.outgoing = (self.outgoing).saturating_sub(self.outgoing_size(&entry.operation));
         match entry.operation {
-            // SAFETY: The invalidation has completed, after the registration before it.
+            // SAFETY: The request of `Mr::invalidate_request` has completed, after the registration.
             Operation::Invalidate(mr) => unsafe { self.mrs.fenced(mr) },
             Operation::Rw(mut transfer) => {
                 // SAFETY: Its work requests are not running.
@@ -408,8 +408,8 @@ impl SendQueue {
                 qp_state,
                 ..Default::default()
             };
-            // SAFETY: The queue pair is valid. Both states can be entered from any other, so this
-            // fails only on a device that has stopped altogether.
+            // SAFETY: The queue pair is valid. If a driver refuses the state, its work ends with the
+            // queue pair, before which no page is freed.
             unsafe { c::ib_modify_qp(qp, &mut attr, to_int(c::IB_QP_STATE as usize)) };
         };
         enter(c::IB_QPS_ERR);
@@ -431,7 +431,8 @@ impl SendQueue {
                 .get_mut(index)
                 .map(|entry| &mut entry.operation)
             {
-                // SAFETY: The device has flushed it, or the reset has discarded it.
+                // SAFETY: The device has flushed it, or the reset has discarded it. If it did neither,
+                // it can still reach only these pages, which outlive the queue pair.
                 unsafe { transfer.unmap(&self.domain, qp) };
             }
         }

@@ -8,7 +8,7 @@ use crate::client::{paths::Claim, route::Route, state::XprtState, sysctls};
 use crate::marshal::private_data::{Lineage, PrivateData};
 use crate::sys::{log, memory::Gfp, random_u64, time::Moment, trace};
 use crate::verbs::{
-    limits::require, CmId, Conn, Endpoint, EpConfig, Exposure, Reason, Side, Stage,
+    limits::require, CmId, Conn, Connecting, Endpoint, EpConfig, Exposure, Reason, Side, Stage,
 };
 use core::{net::IpAddr, num::NonZeroU64, ops::Range};
 use kernel::{
@@ -43,7 +43,7 @@ enum Phase {
 
 /// A connection from `rdma_connect` until it is installed.
 pub(super) struct Handshake {
-    ep: KBox<Endpoint>,
+    ep: Connecting,
     plan: ClientPlan,
     name: NonZeroU64,
 }
@@ -59,6 +59,7 @@ pub(super) struct Attempt {
 
 /// The source ports to try. They take turns, since iWARP cannot use one again at once.
 fn ports(reserved: bool) -> impl Iterator<Item = u16> {
+    // This only takes turns, and publishes nothing.
     static NEXT: Atomic<u32> = Atomic::new(0);
     let ports = if reserved { RESERVED_PORTS } else { 0..1 };
     let count = usize::from(ports.end.saturating_sub(ports.start));
@@ -194,7 +195,7 @@ impl Handshake {
             own: name,
             previous: demands.previous,
         };
-        ep.establish(lineage.encode(&plan.pdata).as_flattened(), plan.reads)?;
+        let ep = Connecting::start(ep, lineage.encode(&plan.pdata).as_flattened(), plan.reads)?;
         Ok(Self { ep, plan, name })
     }
 
@@ -211,7 +212,7 @@ impl Handshake {
         current: &CurrentConn,
         route: Route,
     ) -> Result<(), Reason> {
-        let Self { mut ep, plan, name } = self;
+        let (mut ep, plan, name) = (self.ep.into_endpoint(), self.plan, self.name);
         let data = ep.events().params().map(|params| params.private_data());
         let pdata = (plan.pdata).agree(&PrivateData::decode(data.unwrap_or_default()));
         let payload = payload(client, &plan, &pdata)?;

@@ -14,10 +14,26 @@ device_limit() {
 	done
 }
 
-# No fast registration, four Reads at once and few gather entries.
-device_like_mthca() {
-	device_limit max_fast_reg_page_list_len 0 max_qp_rd_atom 4 max_qp_init_rd_atom 4 \
-		max_send_sge 4 max_sge_rd 2 max_qp_wr 16384
+# device_disguise CARD: the idle device has the limits and habits of a card in profiles.rs, until it
+# is removed.
+device_disguise() {
+	_device_command "$(rdma_name)" like "$1"
+}
+
+# rpcrdma_rs, as it is loaded now, takes the idle device for one of that card's driver.
+device_reveal() {
+	_device_command "$(rdma_name)" reveal
+}
+
+device_like() {
+	device_disguise "$1"
+	device_reveal
+}
+
+# device_requests hold|pass|fail: new requests to connect over iWARP get no answer; go through; or
+# go through, while those that are held time out.
+device_requests() {
+	_device_command requests "$1"
 }
 
 # The idle device goes through the DMA API, with every mapping bounced, until it is removed. See
@@ -53,9 +69,9 @@ device_cut_silently() {
 	_device_command cut "$1"
 }
 
-# device_status left|failed|refused|cutting: the calls left until the failure; the verb that has
+# device_status left|failed|refused|cutting|held: the calls left until the failure; the verb that has
 # failed since device_fail, or "none"; the requests so far that were beyond a limit; whether a cut
-# is still due.
+# is still due; the requests to connect that are held.
 device_status() {
 	[[ " $(</sys/kernel/debug/devices/control)" =~ \ $1=([^ ]+) ]]
 	echo "${BASH_REMATCH[1]}"

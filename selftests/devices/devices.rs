@@ -8,17 +8,24 @@
 //! | command | effect |
 //! |---|---|
 //! | `DEVICE LIMIT N` | Lowers or restores a limit, which is then enforced. Use it on an idle device. |
+//! | `DEVICE like NAME` | Gives an idle device the limits and habits of a card; see [`profiles`]. |
+//! | `DEVICE reveal` | Has the loaded `rpcrdma_rs` see that card's driver; see [`identity`]. |
 //! | `DEVICE fatal` | Raises the device-fatal event. No protection domain can be had afterwards. |
 //! | `DEVICE bounce` | Bounces every mapping from now on; see [`bounce`]. Use it on an idle device. |
 //! | `DEVICE leave KIB` | Takes up all of the bounce pool but this much. |
 //! | `fail N KIND` | Fails the Nth call from now of a verb, any `allocation` or `any`; 0 fails none. |
+//! | `requests hold`, `pass`, `fail` | Leaves iWARP's requests to connect unanswered; see [`requests`]. |
 //! | `cut` | Cuts one RDMA Read short; see [`short_read`]. |
 //! | `cut N` | Cuts the Nth Read from now short, and nothing fails; 0 cuts none. |
 //!
 //! A read gives the calls left until the failure, the verb that failed last, how many requests
-//! were refused for exceeding a limit, and whether a cut is still due.
+//! were beyond a limit or a profile, whether a cut is still due, and the requests that are held.
 
 mod bounce;
+mod identity;
+mod mrs;
+mod profiles;
+mod requests;
 mod short_read;
 mod verbs;
 
@@ -42,6 +49,7 @@ mod c {
 
 use bounce::Bounced;
 use core::fmt;
+use identity::Identity;
 use kernel::{
     debugfs::{Dir, File},
     error::to_result,
@@ -60,7 +68,11 @@ module! {
 }
 
 /// A device between [`add`] and [`remove`].
-struct Device(*mut c::ib_device, Option<Bounced>);
+struct Device {
+    raw: *mut c::ib_device,
+    bounced: Option<Bounced>,
+    identity: Option<Identity>,
+}
 
 // SAFETY: A device may be used from any task.
 unsafe impl Send for Device {}
@@ -73,13 +85,17 @@ global_lock! {
 impl Device {
     fn is_named(&self, wanted: &str) -> bool {
         // SAFETY: The device is valid, and its name is a C string.
-        let name = unsafe { CStr::from_char_ptr((&raw const (*self.0).name).cast()) };
+        let name = unsafe { CStr::from_char_ptr((&raw const (*self.raw).name).cast()) };
         name.to_bytes() == wanted.as_bytes()
     }
 
     fn limit(&self, name: &str, value: u32) -> Result {
         // SAFETY: The device is valid. The test keeps it idle, so nothing else uses these fields.
-        let attrs = unsafe { &mut (*self.0).attrs };
+        let attrs = unsafe { &mut (*self.raw).attrs };
+        if name == "page_size_cap" {
+            attrs.page_size_cap = value.into();
+            return Ok(());
+        }
         *match name {
             "max_pd" => &mut attrs.max_pd,
             "max_qp_wr" => &mut attrs.max_qp_wr,
@@ -100,24 +116,30 @@ impl Device {
         Ok(())
     }
 
+    fn imitate(&self, name: &str) -> Result {
+        // SAFETY: The device is valid. The test keeps it idle, so nothing else uses these fields.
+        let (attrs, node) = unsafe { (&mut (*self.raw).attrs, (*self.raw).node_type) };
+        profiles::choose(name, attrs, c::RDMA_NODE_RNIC == node.into())
+    }
+
     fn bounced(&mut self) -> Result<&mut Bounced> {
-        let bounced = match self.1.take() {
+        let bounced = match self.bounced.take() {
             Some(bounced) => bounced,
             // SAFETY: The test keeps the device idle, and `remove` drops the result.
-            None => unsafe { Bounced::new(self.0) }?,
+            None => unsafe { Bounced::new(self.raw) }?,
         };
-        Ok(self.1.insert(bounced))
+        Ok(self.bounced.insert(bounced))
     }
 
     fn die(&self) {
         let event = c::ib_event {
-            device: self.0,
+            device: self.raw,
             event: c::IB_EVENT_DEVICE_FATAL,
             ..Default::default()
         };
         // SAFETY: The device is valid, and the core copies the event.
         unsafe {
-            (&raw mut (*self.0).attrs.max_pd).write_volatile(0);
+            (&raw mut (*self.raw).attrs.max_pd).write_volatile(0);
             c::ib_dispatch_event(&event);
         }
     }
@@ -132,7 +154,11 @@ unsafe extern "C" fn add(device: *mut c::ib_device) -> c_int {
     if devices.reserve(1, GFP_KERNEL).is_err() || !unsafe { verbs::intercept(device) } {
         return ENODEV.to_errno();
     }
-    let _ = devices.push_within_capacity(Device(device, None));
+    let _ = devices.push_within_capacity(Device {
+        raw: device,
+        bounced: None,
+        identity: None,
+    });
     // SAFETY: This module is running. It must stay while a device points into it.
     unsafe { c::__module_get(this_module::<Devices>().as_ptr().cast()) };
     0
@@ -142,7 +168,8 @@ unsafe extern "C" fn add(device: *mut c::ib_device) -> c_int {
 ///
 /// Only the RDMA core may call this, after an [`add`] that succeeded.
 unsafe extern "C" fn remove(device: *mut c::ib_device, _: *mut c_void) {
-    DEVICES.lock().retain(|known| known.0 != device);
+    DEVICES.lock().retain(|known| known.raw != device);
+    profiles::clear();
     // SAFETY: `add` did the opposite of both. Unloading waits for this call to return.
     unsafe {
         verbs::restore(device);
@@ -152,7 +179,8 @@ unsafe extern "C" fn remove(device: *mut c::ib_device, _: *mut c_void) {
 
 fn status(_: &(), f: &mut fmt::Formatter<'_>) -> fmt::Result {
     verbs::report(f)?;
-    writeln!(f, " cutting={}", short_read::is_armed())
+    let (cutting, held) = (short_read::is_armed(), requests::held());
+    writeln!(f, " cutting={cutting} held={held}")
 }
 
 fn command(_: &(), reader: &mut UserSliceReader) -> Result {
@@ -168,6 +196,9 @@ fn command(_: &(), reader: &mut UserSliceReader) -> Result {
         [Some("fail"), Some(nth), Some(kind), None] => verbs::fail(number(nth)?, kind)?,
         [Some("cut"), None, None, None] => short_read::arm(),
         [Some("cut"), Some(nth), None, None] => short_read::arm_silently(number(nth)?),
+        [Some("requests"), Some(fate), None, None] => requests::decide(fate)?,
+        [Some(name), Some("like"), Some(card), None] => device(name)?.imitate(card)?,
+        [Some(name), Some("reveal"), None, None] => device(name)?.identity = Some(Identity::new()?),
         [Some(name), Some("fatal"), None, None] => device(name)?.die(),
         [Some(name), Some("bounce"), None, None] => device(name)?.bounced().map(drop)?,
         [Some(name), Some("leave"), Some(kib), None] => {
@@ -193,8 +224,12 @@ unsafe impl Sync for Devices {}
 
 impl kernel::Module for Devices {
     fn init(_: &'static ThisModule) -> Result<Self> {
-        // SAFETY: This runs once, before anything can use the lock.
-        unsafe { DEVICES.init() };
+        // SAFETY: This runs once, before anything can use the locks.
+        unsafe {
+            DEVICES.init();
+            mrs::LEDGER.init();
+            requests::HELD.init();
+        }
         let directory = Dir::new(c"devices");
         let data = Ok::<(), Error>(());
         let control = directory.read_write_callback_file(c"control", data, &status, &command);
@@ -217,5 +252,6 @@ impl Drop for Devices {
         // SAFETY: The client is registered.
         unsafe { c::ib_unregister_client(self.client.get()) };
         *DEVICES.lock() = KVec::new();
+        *mrs::LEDGER.lock() = mrs::Ledger::EMPTY;
     }
 }

@@ -74,7 +74,7 @@ server_sh 'cd "$EXPORT"; mkdir names; touch file names/{100..299}
 	ln -s target short; ln -s "$(printf %03000d 0)" long'
 server python3 -Sc 'import os, sys; os.setxattr(sys.argv[1], "user.stored", bytes(9000))' "$EXPORT/file"
 server sysctl_set svc_rdma/max_req_size 65536
-device_like_mthca
+device_disguise mthca
 
 thresholds 1024
 refuse mount_nfs "$CASE" retry=0

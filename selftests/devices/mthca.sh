@@ -10,14 +10,14 @@
 # shellcheck source=selftests/devices/strategy.bash
 . "$SELFTESTS/devices/strategy.bash"
 
-server device_like_mthca
+server device_disguise mthca
 mount_nfs 4.2
 round_trip
 expect 'local invalidations' "$(xprt_stat local_invalidations)" -gt 0
 umount_nfs
 wait_until 10 has_connections 0
 
-device_like_mthca
+device_disguise mthca
 if [[ $CLIENT_MODULE == c ]]; then
 	refuse mount_nfs 3 retry=0,soft,timeo=10,retrans=1
 	log_has "'frwr' mode is not supported by device"

@@ -3,7 +3,7 @@
 //! The verbs of a restricted device. Each holds its caller to the device's attributes as they are
 //! now, may be made to fail, and otherwise calls the driver.
 
-use crate::{c, short_read};
+use crate::{c, mrs, profiles, requests, short_read};
 use core::{fmt, iter};
 use kernel::{
     prelude::*,
@@ -37,11 +37,16 @@ fn within(limits: bool) -> Verdict {
     }
 }
 
+/// Counts a use that the imitated driver would get wrong without a word.
+pub(crate) fn object() {
+    REFUSED.fetch_add(1, Relaxed);
+}
+
 fn admit(verb: Verb, verdict: Verdict) -> Result {
     match verdict {
         Verdict::Exempt => Ok(()),
         Verdict::Refused => {
-            REFUSED.fetch_add(1, Relaxed);
+            object();
             Err(EINVAL)
         }
         Verdict::Counted if COUNTED.load(Relaxed) & (1 << verb as u32) == 0 => Ok(()),
@@ -86,9 +91,21 @@ pub(crate) fn report(f: &mut fmt::Formatter<'_>) -> fmt::Result {
     write!(f, "left={left} failed={failed} refused={refused}")
 }
 
-/// Takes, for each verb, its signature, its verdict, and how it returns an error.
+/// Calls the driver's function, or hands it to the one that stands in for it.
+macro_rules! call {
+    ($driver:ident($($name:ident),*)) => {
+        $driver($($name),*)
+    };
+    ($driver:ident($($name:ident),*) $through:path) => {
+        $through($driver, $($name),*)
+    };
+}
+
+/// Takes, for each verb, its signature, its verdict, how it returns an error, and any function that
+/// the call goes through.
 macro_rules! verbs {
-    ($(fn $verb:ident($($name:ident: $type:ty),*) -> $result:ty $verdict:block else $error:expr;)*) => {
+    ($(fn $verb:ident($($name:ident: $type:ty),*) -> $result:ty $verdict:block
+        else $error:expr $(, through $through:path)?;)*) => {
         #[allow(non_camel_case_types)]
         #[derive(Clone, Copy)]
         enum Verb {
@@ -138,7 +155,7 @@ macro_rules! verbs {
                 let driver = DRIVER.as_ref().and_then(|driver| driver.$verb);
                 match admit(Verb::$verb, $verdict).and(driver.ok_or(ENOTSUPP)) {
                     // SAFETY: The caller meant these arguments for this function.
-                    Ok(driver) => unsafe { driver($($name),*) },
+                    Ok(driver) => unsafe { call!(driver($($name),*) $($through)?) },
                     Err(error) => $error(error),
                 }
             }
@@ -167,6 +184,7 @@ unsafe fn queue_limits<'a>(qp: *mut c::ib_qp) -> Option<&'a c::ib_device_attr> {
 fn can_send(limits: &c::ib_device_attr, request: &c::ib_send_wr) -> bool {
     let sges = request.num_sge.unsigned_abs();
     match request.opcode {
+        opcode if profiles::current().is_some_and(|it| it.lacks.contains(&opcode)) => false,
         c::IB_WR_REG_MR | c::IB_WR_LOCAL_INV => limits.max_fast_reg_page_list_len > 0,
         c::IB_WR_SEND_WITH_INV if limits.max_fast_reg_page_list_len == 0 => false,
         c::IB_WR_RDMA_READ | c::IB_WR_RDMA_READ_WITH_INV => sges <= limits.max_sge_rd,
@@ -198,11 +216,30 @@ verbs! {
     fn alloc_mr(pd: *mut c::ib_pd, kind: c::ib_mr_type, pages: u32) -> *mut c::ib_mr {
         // SAFETY: The protection domain is valid.
         within((1..=unsafe { limits((*pd).device) }.max_fast_reg_page_list_len).contains(&pages))
-    } else Error::to_ptr;
+    } else Error::to_ptr, through mrs::alloc;
 
     fn map_mr_sg(mr: *mut c::ib_mr, list: *mut c::scatterlist, count: c_int, offset: *mut c_uint) -> c_int {
-        Verdict::Counted
+        // SAFETY: The MR is valid, and the core has set its page size.
+        within(unsafe { limits((*mr).device).page_size_cap & u64::from((*mr).page_size) != 0 })
+    } else Error::to_errno, through mrs::map;
+
+    fn dereg_mr(mr: *mut c::ib_mr, user: *mut c::ib_udata) -> c_int {
+        mrs::destroyed(mr);
+        Verdict::Exempt
     } else Error::to_errno;
+
+    fn poll_cq(cq: *mut c::ib_cq, room: c_int, entries: *mut c::ib_wc) -> c_int {
+        Verdict::Exempt
+    } else Error::to_errno, through mrs::poll;
+
+    fn destroy_qp(qp: *mut c::ib_qp, user: *mut c::ib_udata) -> c_int {
+        mrs::forget(qp);
+        Verdict::Exempt
+    } else Error::to_errno;
+
+    fn iw_connect(id: *mut c::iw_cm_id, param: *mut c::iw_cm_conn_param) -> c_int {
+        Verdict::Exempt
+    } else Error::to_errno, through requests::connect;
 
     fn create_cq(cq: *mut c::ib_cq, attr: *const c::ib_cq_init_attr, user: *mut c::uverbs_attr_bundle) -> c_int {
         // SAFETY: The attributes are valid, and the core has set the device.
@@ -243,7 +280,7 @@ verbs! {
             })
         }
     // SAFETY: `ib_post_send` always passes a place for the bad request.
-    } else |error| unsafe { reject(first, bad, error) };
+    } else |error| unsafe { reject(first, bad, error) }, through mrs::post;
 
     fn post_recv(qp: *mut c::ib_qp, first: *const c::ib_recv_wr, bad: *mut *const c::ib_recv_wr) -> c_int {
         // SAFETY: The queue pair is valid.

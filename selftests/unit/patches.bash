@@ -49,7 +49,7 @@ more_mutants() {
 	control model without_faults
 	mutant 'no local invalidation' verbs/expose.rs \
 		'mr.key().is_some() && mr.key() != invalidated' 'false' \
-		'memory was unmapped while its key was valid'
+		'(memory was unmapped|an MR was destroyed) while its key was valid'
 	mutant 'no fence behind the Reads of iWARP' verbs/chain.rs \
 		'overtakes_reads && !is_read' false 'posted work could reach it|wrong bytes'
 	mutant 'no second look after arming' verbs/cq.rs \
@@ -67,12 +67,30 @@ more_mutants() {
 	mutant 'no transfer of its own for a part of a page' verbs/transfer.rs \
 		Joints::WholePages Joints::Aligned 'needs an MR has a gap'
 
+	control model cards
+	mutant 'no regard for the page sizes of irdma' verbs/mr.rs \
+		'as_ptr(), self.page_size)' 'as_ptr(), to_u32(PAGE_SIZE))' 'a page size that the device lacks'
+	mutant 'no work-around for hfi1' verbs/device.rs \
+		'driver == c::RDMA_DRIVER_HFI1' false 'a Write may go on'
+	mutant 'no work-around for qedr' verbs/device.rs \
+		'driver == c::RDMA_DRIVER_QEDR' false 'before its registration was polled'
+	mutant 'no work-around for hns' verbs/device.rs \
+		'driver == c::RDMA_DRIVER_HNS' false 'hns has no LOCAL_INV'
+	mutant 'no work-around for ocrdma' verbs/device.rs \
+		'driver == c::RDMA_DRIVER_OCRDMA' false 'address was changed'
+
+	control model flood
+	mutant 'no look at the messages beyond the budget' verbs/ep.rs \
+		'cq.was_emptied() &&' '' 'armed with entries left over'
+
 	control model first_transfer
 	mutant 'no drain of a transfer after its first request' verbs/sq.rs \
 		'max(Some(number))' 'max(Some(number.max(1)))' \
 		'memory was unmapped while posted work could reach it'
 
 	control model storms
+	mutant 'no orphan for a request that iWARP cannot take back' verbs/device.rs \
+		'binding_requests: self.is_iwarp()' 'binding_requests: false' 'waits for the answer'
 	mutant 'no confirmation of the Reads of soft-RoCE' verbs/transfer.rs \
 		'match self.0.doubts_reads()' 'match false' 'a call has the wrong bytes'
 	mutant 'no look at the end of a Read of soft-RoCE' verbs/short_reads.rs \

@@ -3,7 +3,11 @@
 //! The device, the sysctls and the load of one run.
 
 use crate::buffer::plan::Strategy::{self, *};
+use crate::c::{
+    RDMA_DRIVER_HFI1, RDMA_DRIVER_HNS, RDMA_DRIVER_IRDMA, RDMA_DRIVER_OCRDMA, RDMA_DRIVER_QEDR,
+};
 use crate::dice::{one_in, pick};
+use kernel::page::PAGE_SIZE;
 use std::cell::Cell;
 
 #[derive(Clone, Copy)]
@@ -17,6 +21,8 @@ pub(crate) struct Setting {
     pub(crate) bounces: bool,
     /// Reads need MRs, and later work may overtake them.
     pub(crate) iwarp: bool,
+    /// The driver of a card, whose habits the device then has.
+    pub(crate) card: Option<u32>,
     /// The device prefers carrying out work to completing it.
     pub(crate) late_completions: bool,
     pub(crate) strategy: Strategy,
@@ -30,7 +36,16 @@ pub(crate) struct Setting {
 impl Setting {
     /// Whether a Read may end early with a good status.
     pub(crate) fn is_soft_roce(&self) -> bool {
-        self.sges == 32 && !self.iwarp
+        self.sges == 32 && !self.iwarp && self.card.is_none()
+    }
+
+    pub(crate) fn is(&self, driver: u32) -> bool {
+        self.card == Some(driver)
+    }
+
+    /// On irdma that is a quarter of a page, as it is for a CPU with pages of 16 KiB.
+    pub(crate) fn mr_page_size(&self) -> usize {
+        PAGE_SIZE / if self.is(RDMA_DRIVER_IRDMA) { 4 } else { 1 }
     }
 }
 
@@ -42,6 +57,8 @@ pub(crate) enum Load {
     Long = 40,
     /// On a device whose mappings are bounced.
     Bounced = 30,
+    /// On a card with a quirk.
+    Card = 32,
     /// Deep queues, and enough calls at once to fill them.
     Flood = 400,
 }
@@ -55,13 +72,22 @@ pub(crate) fn choose(load: Load) {
         }
     };
     let mr_pages = pick(&[0, 2, 2, 4, 4, 16, 256, 256]);
+    let cards = [
+        RDMA_DRIVER_HFI1,
+        RDMA_DRIVER_HNS,
+        RDMA_DRIVER_IRDMA,
+        RDMA_DRIVER_OCRDMA,
+        RDMA_DRIVER_QEDR,
+    ];
+    let card = (load == Load::Card).then(|| pick(&cards));
     SETTING.set(Some(Setting {
         queue_depth: or_flood(&[20, 32, 32, 256], 256),
         sges: pick(&[1, 3, 6, 32]),
         mr_pages,
         gaps: one_in(4),
         bounces: load == Load::Bounced,
-        iwarp: mr_pages > 0 && one_in(3),
+        iwarp: mr_pages > 0 && card.is_none() && one_in(3),
+        card,
         late_completions: one_in(2),
         strategy: pick(&[Frwr, Frwr, Frwr, Frwr, Bounce, Register, AllPhysical]),
         credits: [

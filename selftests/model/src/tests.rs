@@ -92,13 +92,19 @@ fn storms_of_faults() {
 /// that; a mutant shows that this one still does.
 #[test]
 fn the_first_transfer_is_drained_whole() {
-    run(1204, Plan::Storm, Load::Long);
+    run(1358, Plan::Storm, Load::Long);
 }
 
 #[test]
 fn bouncing_holds_no_call_up() {
     explore(Plan::Calm, Load::Bounced, 90, &[GapAfterMapping]);
     explore(Plan::Storm, Load::Bounced, 60, &[]);
+}
+
+#[test]
+fn cards_get_the_work_arounds_for_their_drivers() {
+    explore(Plan::Calm, Load::Card, 90, &[]);
+    explore(Plan::Storm, Load::Card, 150, &[FencedWithoutReply]);
 }
 
 #[test]

@@ -7,12 +7,24 @@ use crate::marshal::call::MAX_SEGMENTS;
 use crate::marshal::credits::{CLIENT_REVERSE, SERVER_REVERSE};
 use crate::marshal::private_data::PrivateData;
 use crate::tree::buffer::plan::{ClientPlan, ClientSettings, ServerPlan, Strategy, MAX_CREDITS};
-use crate::tree::verbs::limits::{DeviceLimits, QueueSizes, Shortfall};
+use crate::tree::verbs::limits::{mr_page_size, DeviceLimits, QueueSizes, Quirks, Shortfall};
 use crate::tree::verbs::ring::Ring;
 use fastrand::Rng;
 
 const MIB: usize = 1 << 20;
 const PAGE_SIZES: [usize; 3] = [4 << 10, 16 << 10, 64 << 10];
+
+const NO_QUIRKS: Quirks = Quirks {
+    short_reads: false,
+    overtakes_reads: false,
+    weak_invalidation: false,
+    finishes_writes: false,
+    polls_touch_mrs: false,
+    lacks_local_inv: false,
+    fixed_iova: false,
+    writes_complete_locally: false,
+    binding_requests: false,
+};
 
 const RXE: DeviceLimits = DeviceLimits {
     max_qp_wr: 1 << 20,
@@ -24,8 +36,9 @@ const RXE: DeviceLimits = DeviceLimits {
     max_mr_pages: 512,
     gaps: false,
     transfers_need_mrs: false,
-    fenced_by_peer: true,
+    mr_page_size: 4096,
     page_size: 4096,
+    quirks: NO_QUIRKS,
 };
 
 const SIW: DeviceLimits = DeviceLimits {
@@ -34,7 +47,6 @@ const SIW: DeviceLimits = DeviceLimits {
     max_sge_rd: 1,
     max_mr_pages: 256,
     transfers_need_mrs: true,
-    fenced_by_peer: false,
     ..RXE
 };
 
@@ -132,14 +144,39 @@ fn without_fast_registration_the_client_stays_inline() {
 
 #[test]
 fn remote_invalidation_is_offered_only_where_it_fences() {
-    for fenced_by_peer in [false, true] {
-        let device = DeviceLimits {
-            fenced_by_peer,
-            ..RXE
-        };
-        let plan = client_with(&device, Strategy::Frwr).unwrap();
-        assert_eq!(plan.pdata.remote_invalidation, fenced_by_peer);
-    }
+    let offers = |quirks| {
+        let device = DeviceLimits { quirks, ..RXE };
+        [Strategy::Frwr, Strategy::Register].map(|strategy| {
+            client_with(&device, strategy)
+                .unwrap()
+                .pdata
+                .remote_invalidation
+        })
+    };
+    let (mut siw, mut qedr) = (NO_QUIRKS, NO_QUIRKS);
+    (siw.weak_invalidation, qedr.polls_touch_mrs) = (true, true);
+    assert_eq!(offers(NO_QUIRKS), [true, true]);
+    assert_eq!(offers(siw), [false, false]);
+    assert_eq!(offers(qedr), [true, false]);
+}
+
+#[test]
+fn mrs_have_the_largest_pages_that_the_device_and_the_cpu_share() {
+    let (irdma, cxgb4) = (0x4020_1000, 0x0fff_f000);
+    assert_eq!(PAGE_SIZES.map(|cpu| mr_page_size(irdma, cpu)), [4096; 3]);
+    assert_eq!(PAGE_SIZES.map(|cpu| mr_page_size(cxgb4, cpu)), PAGE_SIZES);
+    assert_eq!([0, 2 << 20].map(|cap| mr_page_size(cap, 4096)), [0, 0]);
+}
+
+#[test]
+fn a_server_whose_reads_need_mrs_needs_the_page_size_of_the_cpu() {
+    let page_size = 64 << 10;
+    assert!(server(&DeviceLimits { page_size, ..RXE }).is_ok());
+    let refusal = server(&DeviceLimits { page_size, ..SIW }).unwrap_err();
+    assert_eq!(
+        refusal.to_string(),
+        "the page size of its MRs is 4096, needs 65536"
+    );
 }
 
 #[test]
@@ -222,7 +259,8 @@ fn any_device(rng: &mut Rng) -> DeviceLimits {
         max_mr_pages: any_limit(rng),
         gaps: rng.bool(),
         transfers_need_mrs: rng.bool(),
-        fenced_by_peer: rng.bool(),
+        mr_page_size: PAGE_SIZES[rng.usize(..3)],
+        quirks: NO_QUIRKS,
         page_size: PAGE_SIZES[rng.usize(..3)],
     }
 }

@@ -6,7 +6,7 @@ use super::device::{with_qp, Health};
 use super::types::*;
 use crate::dice::{self, broken, require, Fault, Seen};
 use crate::setting;
-use kernel::prelude::*;
+use kernel::{page::PAGE_SIZE, prelude::*};
 use std::cell::{RefCell, UnsafeCell};
 use std::{collections::VecDeque, ptr::null_mut};
 
@@ -19,6 +19,8 @@ struct Id {
     /// The private data and the Read depth that it has offered.
     greeting: (Vec<u8>, u8),
     connected: bool,
+    /// It has asked to connect, and has had no event since.
+    asking: bool,
 }
 
 #[derive(Default)]
@@ -59,7 +61,8 @@ fn make_device() -> ib_device {
         max_sge_rd: setting.sges,
         max_qp_rd_atom: 16,
         max_qp_init_rd_atom: 16,
-        max_fast_reg_page_list_len: setting.mr_pages,
+        max_fast_reg_page_list_len: setting.mr_pages * PAGE_SIZE / setting.mr_page_size(),
+        page_size_cap: setting.mr_page_size() as u64 | (2 << 20),
     };
     ib_device {
         attrs,
@@ -129,6 +132,7 @@ pub(crate) fn deliver_event() -> bool {
             }
         }
         _ => {
+            with_id(raw, |id| id.asking = false);
             notify(raw, event, peer);
             let qp = fields(raw).qp;
             if !qp.is_null() && event != RDMA_CM_EVENT_ESTABLISHED {
@@ -212,6 +216,7 @@ pub(crate) unsafe fn rrs_create_id(
             peer: None,
             greeting: Default::default(),
             connected: false,
+            asking: false,
         });
         raw
     })
@@ -229,6 +234,10 @@ pub(crate) unsafe fn rdma_destroy_id(raw: Raw) {
 }
 
 pub(crate) fn rdma_disconnect(raw: Raw) {
+    require(
+        !(setting::get().iwarp && with_id(raw, |id| id.asking)) || dice::has_struck(Fault::Memory),
+        "a task waits for the answer to its request to connect",
+    );
     if let Some(peer) = with_id(raw, |id| id.peer.take()) {
         with_id(peer, |id| {
             id.peer = None;
@@ -275,7 +284,9 @@ unsafe fn greet(raw: Raw, param: &rdma_conn_param) {
 pub(crate) unsafe fn rdma_connect(raw: Raw, param: &mut rdma_conn_param) -> i32 {
     // SAFETY: By the contract.
     unsafe { greet(raw, param) };
-    begin(raw, RDMA_CM_EVENT_CONNECT_REQUEST)
+    let status = begin(raw, RDMA_CM_EVENT_CONNECT_REQUEST);
+    with_id(raw, |id| id.asking = status == 0);
+    status
 }
 
 pub(crate) unsafe fn rdma_accept(raw: Raw, param: &mut rdma_conn_param) -> i32 {
@@ -311,9 +322,10 @@ pub(crate) fn rrs_is_iwarp(_: *mut ib_device, _: u32) -> bool {
 }
 
 pub(crate) fn rrs_driver_id(_: *mut ib_device) -> u32 {
-    match setting::get().is_soft_roce() {
-        true => RDMA_DRIVER_RXE,
-        false => RDMA_DRIVER_UNKNOWN,
+    match setting::get() {
+        setting if setting.is_soft_roce() => RDMA_DRIVER_RXE,
+        setting if setting.iwarp => RDMA_DRIVER_SIW,
+        setting => setting.card.unwrap_or(RDMA_DRIVER_UNKNOWN),
     }
 }
 

@@ -67,6 +67,8 @@ pub(super) struct Cq {
     pub(super) entries: VecDeque<(ib_wc, *mut ib_qp, usize)>,
     pub(super) depth: usize,
     pub(super) armed: bool,
+    /// An entry has come since the last poll. Arming tells of no others.
+    pub(super) missed: bool,
     pub(super) handler: Handler<ib_cq, c_void>,
     pub(super) context: *mut c_void,
 }
@@ -162,9 +164,16 @@ impl Device {
             .unwrap_or_else(|| broken("a completion queue was used after its end"))
     }
 
+    /// Whether a Send Queue still has the registration of `key`.
+    pub(super) fn has_registration(&self, key: u32) -> bool {
+        let mut requests = self.qps.values().flat_map(|qp| &qp.sends);
+        requests.any(|request| (request.wr.opcode, request.target.0) == (IB_WR_REG_MR, key))
+    }
+
     fn report(&mut self, raw: *mut ib_cq, entry: (ib_wc, *mut ib_qp, usize)) {
         let cq = self.cq(raw);
         cq.entries.push_back(entry);
+        cq.missed = true;
         require(
             cq.entries.len() <= cq.depth,
             "a completion queue has overflowed",
@@ -271,6 +280,7 @@ impl Device {
                 true
             }
             (IB_WR_LOCAL_INV, _) => {
+                require(!setting::get().is(RDMA_DRIVER_HNS), "hns has no LOCAL_INV");
                 // The reply to an abandoned call may have invalidated the key first.
                 let valid = keys::invalidate(qp.pd, key);
                 require(
@@ -313,6 +323,11 @@ impl Device {
                     require(
                         dice::has_struck(Fault::Kill),
                         "the key of a live call was refused",
+                    );
+                    // It could as well have begun a moment earlier, while the key was valid.
+                    require(
+                        !setting::get().is(RDMA_DRIVER_HFI1),
+                        "a Write may go on after its key's invalidation",
                     );
                     dice::note(Seen::StaleKeyUsed);
                 }

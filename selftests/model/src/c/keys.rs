@@ -2,9 +2,11 @@
 
 //! Protection domains, MRs, and what their keys reach.
 
+use super::device::DEVICE;
 use super::memory::{entries, gapless, Hold, Reach};
 use super::types::*;
 use crate::dice::{self, broken, require, Fault, Seen};
+use crate::setting;
 use kernel::{page::PAGE_SIZE, prelude::*};
 use std::{cell::RefCell, collections::BTreeMap};
 
@@ -99,9 +101,9 @@ pub(crate) fn ib_alloc_mr(pd: *mut ib_pd, kind: u32, pages: u32) -> *mut ib_mr {
     if dice::strikes(Fault::Memory) {
         return ENOMEM.to_ptr();
     }
-    let pages = pages as usize;
+    let pages = pages as usize * setting::get().mr_page_size() / PAGE_SIZE;
     require(
-        pages <= crate::setting::get().mr_pages,
+        pages <= setting::get().mr_pages,
         "an MR is too large for the device",
     );
     KEYS.with_borrow_mut(|keys| {
@@ -131,10 +133,16 @@ pub(crate) unsafe fn rrs_dereg_mr(mr: *mut ib_mr) {
     let key = unsafe { Box::from_raw(mr) }.rkey;
     with_own_mr(key, |mr| {
         require(
-            mr.holds.is_empty(),
-            "an MR was destroyed while its key was valid",
+            mr.holds.is_empty() || (mr.valid && setting::get().is(RDMA_DRIVER_HNS)),
+            "an MR was destroyed while its key was valid, or was about to be",
         )
     });
+    if setting::get().is(RDMA_DRIVER_QEDR) {
+        require(
+            !DEVICE.with_borrow(|device| device.has_registration(key)),
+            "an MR was destroyed before its registration was polled",
+        );
+    }
     KEYS.with_borrow_mut(|keys| keys.mrs.remove(&(key >> 8)));
 }
 
@@ -149,8 +157,12 @@ pub(crate) unsafe fn ib_map_mr_sg(
     list: *mut scatterlist,
     count: i32,
     _: *mut u32,
-    _: u32,
+    page_size: u32,
 ) -> i32 {
+    require(
+        page_size as usize == setting::get().mr_page_size(),
+        "an MR has a page size that the device lacks",
+    );
     // SAFETY: By the contract.
     let (raw, list) = unsafe { (&mut *raw, entries(list, count)) };
     raw.iova = list[0].address;
@@ -184,6 +196,10 @@ pub(super) fn posted(request: &ib_reg_wr, iova: u64) {
     with_own_mr(request.key, |mr| {
         require(mr.holds.is_empty(), "an MR was registered twice");
         require(mr.key != request.key, "a key was used twice running");
+        require(
+            iova == mr.list[0].address || !setting::get().is(RDMA_DRIVER_OCRDMA),
+            "an MR's address was changed",
+        );
         (mr.key, mr.iova) = (request.key, iova);
         mr.direction = match request.access as u32 & !IB_ACCESS_LOCAL_WRITE {
             IB_ACCESS_REMOTE_READ => DMA_TO_DEVICE,

@@ -46,6 +46,7 @@ pub(crate) unsafe fn rrs_create_cq(
                 entries: VecDeque::new(),
                 depth,
                 armed: false,
+                missed: false,
                 handler,
                 context,
             },
@@ -72,6 +73,7 @@ pub(crate) unsafe fn rrs_poll_cq(cq: *mut ib_cq, room: i32, to: *mut ib_wc) -> i
     race();
     let count = DEVICE.with_borrow_mut(|device| {
         let count = device.cq(cq).entries.len().min(room as usize);
+        device.cq(cq).missed = false;
         for index in 0..count {
             let (wc, qp, serial) = device.cq(cq).entries.pop_front().expect("it was counted");
             // SAFETY: By the contract there is room.
@@ -95,10 +97,14 @@ pub(crate) fn rrs_arm_cq(cq: *mut ib_cq) -> i32 {
     DEVICE.with_borrow_mut(|device| {
         let cq = device.cq(cq);
         cq.armed = true;
-        if !cq.entries.is_empty() {
+        require(
+            cq.missed || cq.entries.is_empty(),
+            "a queue was armed with entries left over",
+        );
+        if cq.missed {
             dice::note(Seen::CompletionBeforeArming);
         }
-        (!cq.entries.is_empty()).into()
+        cq.missed.into()
     })
 }
 

@@ -51,7 +51,7 @@ structures! {
     ib_device_attr {
         device_cap_flags: u64, kernel_cap_flags: u64, max_qp_wr: usize, max_cqe: usize,
         max_send_sge: usize, max_sge_rd: usize, max_qp_rd_atom: usize, max_qp_init_rd_atom: usize,
-        max_fast_reg_page_list_len: usize
+        max_fast_reg_page_list_len: usize, page_size_cap: u64
     }
     ib_device { name: [c_char; 8], num_comp_vectors: c_int, attrs: ib_device_attr }
     ib_client {
@@ -124,7 +124,10 @@ constants!(0;
     RDMA_CM_EVENT_UNREACHABLE RDMA_CM_EVENT_REJECTED RDMA_CM_EVENT_ESTABLISHED
     RDMA_CM_EVENT_DISCONNECTED RDMA_CM_EVENT_DEVICE_REMOVAL RDMA_CM_EVENT_ADDR_CHANGE
 );
-constants!(0; RDMA_DRIVER_UNKNOWN RDMA_DRIVER_RXE);
+constants!(0;
+    RDMA_DRIVER_UNKNOWN RDMA_DRIVER_RXE RDMA_DRIVER_SIW RDMA_DRIVER_HFI1 RDMA_DRIVER_HNS
+    RDMA_DRIVER_IRDMA RDMA_DRIVER_OCRDMA RDMA_DRIVER_QEDR
+);
 constants!(0; IB_QPS_RESET IB_QPS_ERR);
 constants!(0; DMA_TO_DEVICE DMA_FROM_DEVICE);
 constants!(0; IB_MR_TYPE_MEM_REG IB_MR_TYPE_SG_GAPS);
@@ -141,5 +144,5 @@ constants!(1; IB_DEVICE_MEM_MGT_EXTENSIONS IBK_SG_GAPS_REG);
 constants!(1;
     IB_SIGNAL_REQ_WR IB_QPT_RC IB_MTU_1024 IB_QP_STATE IB_CM_REJ_INVALID_SERVICE_ID RRS_GFP_KERNEL
     RRS_GFP_NOWAIT RRS_GFP_ZERO PF_MEMALLOC PF_MEMALLOC_NOIO WQ_HIGHPRI WQ_PERCPU WQ_UNBOUND
-    WQ_MEM_RECLAIM
+    WQ_MEM_RECLAIM IB_CM_REJ_STALE_CONN
 );
