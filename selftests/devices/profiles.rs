@@ -187,10 +187,11 @@ const PROFILES: &[Profile] = &[
         page_sizes: 0xfff_f000,
         ..CARD
     },
-    // `mthca_query_device`. Firmware gives the SGEs and the second depth; these are low on purpose.
+    // `mthca_query_device`. Firmware gives all but the first Read depth; these are low on purpose.
     Profile {
         name: "mthca",
         driver: c::RDMA_DRIVER_MTHCA,
+        qp_wr: 16384,
         sges: [4, 2],
         reads: [4, 4],
         mr_pages: 0,
